@@ -1,0 +1,1 @@
+"""Keras 3 source: a function per block."""

@@ -1,0 +1,258 @@
+"""Each op as Keras layers. Stock layers wherever they compute the right thing."""
+
+from collections.abc import Sequence
+from functools import singledispatch
+
+from unetspec.backends.code import Code, around, call, flat, list_of, literal
+from unetspec.backends.frame import Site
+from unetspec.ir import ops
+from unetspec.ir.arguments import PerAxis, on_axis, sides_on_axis
+
+Sides = Sequence[tuple[int, int]]
+
+
+@singledispatch
+def emit(op: ops.Op, site: Site) -> Code:
+    raise NotImplementedError(f"no Keras emitter for {op.kind}")
+
+
+def layer(
+    site: Site, kind: str, /, *arguments: Code, on: Code | None = None, part: Code | None = None, **keywords: Code | None
+) -> Code:
+    """A layer applied to `on`. It is named by the op's path, and its `part` if it has several."""
+    name = site.frame.name_code(f"{site.node.path}.{flat(part)}" if part else site.node.path)
+    return around("", call(kind, *arguments, **keywords, name=name), f"({flat(on or site.x)})")
+
+
+def each_axis(value: PerAxis, site: Site) -> str:
+    return literal([on_axis(value, axis) for axis in range(site.rank)])
+
+
+def stock_border(site: Site, kind: str, sides: Sides, part: str = "") -> Code:
+    return layer(site, f"layers.{kind}{site.rank}D", literal(sides if site.rank > 1 else sides[0]), part=part)
+
+
+def pad_first(site: Site, sides: Sides) -> None:
+    if any(map(any, sides)):
+        site.first(stock_border(site, "ZeroPadding", sides, part="pad"))
+
+
+def linear_options(op: ops.Linear, site: Site, activation: str | None) -> dict[str, Code | None]:
+    start = call("Bilinear", groups=site.option("groups", 1)) if op.init == "bilinear" else literal(op.init)
+    return {
+        "activation": activation and literal(activation),
+        "use_bias": site.option("bias", True),
+        "kernel_initializer": start,
+        "trainable": "False" if op.frozen else None,
+    }
+
+
+def emit_linear(op: ops.Linear, site: Site, activation: str | None = None) -> Code:
+    if isinstance(op, ops.Convolution):
+        return convolution(op, site, activation)
+    return layer(site, "layers.Dense", site.argument("units"), **linear_options(op, site, activation))
+
+
+@emit.register
+def _linear(op: ops.Linear, site: Site) -> Code:
+    return emit_linear(op, site)
+
+
+def convolution(op: ops.Convolution, site: Site, activation: str | None) -> Code:
+    windows = [op.window(axis) for axis in range(site.rank)]
+    transposed = isinstance(op, ops.ConvTranspose)
+    cut: Sides = []
+    if isinstance(op, ops.ConvTranspose) and not isinstance(op.padding, str):
+        cut = _extend_and_cut(op, site)
+    elif not isinstance(op.padding, str):
+        pad_first(site, [window.padding or (0, 0) for window in windows])
+    padding = '"same"' if op.padding == "same" else None
+    dilated = any(window.dilation > 1 for window in windows)
+    if dilated and (transposed or any(window.stride > 1 for window in windows)):
+        kind, inside = "DilatedConv", None
+        shape = [each_axis(value, site) for value in (op.kernel, op.stride, op.dilation)]
+        geometry = {"padding": padding, "transposed": "True" if transposed else None}
+    else:
+        kind, inside = f"layers.Conv{site.rank}D{'Transpose' * transposed}", activation
+        shape = [site.argument("kernel")]
+        strides, dilation = site.option("stride", 1), site.option("dilation", 1)
+        geometry = {"strides": strides, "padding": padding, "dilation_rate": dilation}
+    options = {**geometry, "groups": site.option("groups", 1), **linear_options(op, site, inside)}
+    code = layer(site, kind, site.argument("filters"), *shape, **options)
+    if any(map(any, cut)):
+        site.first(code)
+        code = stock_border(site, "Cropping", cut, part="crop")
+    if activation and not inside:
+        site.first(code)
+        code = layer(site, "layers.Activation", literal(activation), part="activation")
+    return code
+
+
+def _extend_and_cut(op: ops.ConvTranspose, site: Site) -> Sides:
+    """Numeric padding from a `valid` layer: zeros lengthen its input, and its output is cut."""
+    zeros, cut = [], []
+    for axis in range(site.rank):
+        window, (before, after) = op.window(axis), op.trim(axis)
+        after -= min(window.extent - window.stride, 0)
+        pixels = max(-(after // window.stride), 0)
+        zeros.append((0, pixels))
+        cut.append((before, after + pixels * window.stride))
+    pad_first(site, zeros)
+    return cut
+
+
+@emit.register
+def _pool(op: ops.Pool, site: Site) -> Code:
+    windows = [op.window(axis) for axis in range(site.rank)]
+    same = op.padding == "same"
+    sides = [(0, 0) if same else window.padding or (0, 0) for window in windows]
+    overhang = [window.overhang for window in windows]
+    if isinstance(op, ops.MaxPool):
+        kind = "MaxPooling3D" if site.rank == 3 else f"layers.MaxPooling{site.rank}D"
+        sides = [(before, after + more) for (before, after), more in zip(sides, overhang, strict=True)]
+        if any(map(any, sides)):
+            site.first(layer(site, "Pad", literal(sides), '"lowest"', part="pad"))
+    else:
+        kind = f"layers.AveragePooling{site.rank}D"
+        pad_first(site, sides)
+        if any(overhang):
+            geometry = each_axis(op.kernel, site), each_axis(op.step, site), literal(overhang)
+            return layer(site, "CeilAveragePooling", *geometry)
+    strides = None if op.stride is None else site.argument("stride")
+    return layer(site, kind, site.argument("kernel"), strides=strides, padding='"same"' if same else None)
+
+
+@emit.register
+def _max_unpool(op: ops.MaxUnpool, site: Site) -> Code:
+    sides = [op.pool.window(axis).padding for axis in range(site.rank)]
+    before = None if None in sides else [pair[0] for pair in sides if pair]
+    geometry = each_axis(op.pool.kernel, site), each_axis(op.pool.step, site)
+    inputs = f"[{site.x}, {site.variables[2]}]"
+    return layer(site, "MaxUnpooling", *geometry, before=literal(before), on=inputs)
+
+
+@emit.register
+def _global_pool(op: ops.GlobalPool, site: Site) -> Code:
+    kind = f"layers.Global{'Average' if isinstance(op, ops.GlobalAvgPool) else 'Max'}Pooling{site.rank}D"
+    return layer(site, kind, keepdims="True" if op.keep_axes else None)
+
+
+def all_inputs(site: Site) -> str:
+    return flat(list_of(site.variables))
+
+
+def resize(op: ops.Resampling, site: Site, on: str = "", **target: str) -> Code:
+    corners = "True" if op.align_corners else None
+    return layer(site, "Resize", literal(op.mode), on=on, **target, align_corners=corners)
+
+
+@emit.register
+def _upsample(op: ops.Upsample, site: Site) -> Code:
+    if op.mode == "nearest":
+        factor = site.argument("factor") if site.rank > 1 else str(on_axis(op.factor, 0))
+        return layer(site, f"layers.UpSampling{site.rank}D", factor)
+    if site.rank == 2 and not op.align_corners:
+        return layer(site, "layers.UpSampling2D", site.argument("factor"), interpolation='"bilinear"')
+    return resize(op, site, factor=each_axis(op.factor, site))
+
+
+@emit.register
+def _resize(op: ops.Resize, site: Site) -> Code:
+    if op.size is None:
+        return resize(op, site, on=all_inputs(site))
+    return resize(op, site, size=each_axis(op.size, site))
+
+
+@emit.register
+def _border(op: ops.Border, site: Site) -> Code:
+    mode = [literal(op.mode)] if isinstance(op, ops.Pad) else []
+    if op.amount is None:
+        offset = None if op.offset is None else each_axis(op.offset, site)
+        return layer(site, f"{op.kind.title()}Like", *mode, offset=offset, on=all_inputs(site))
+    sides = [sides_on_axis(op.amount, axis) for axis in range(site.rank)]
+    if isinstance(op, ops.Pad) and op.mode != "zeros":
+        return layer(site, "Pad", literal(sides), *mode)
+    return stock_border(site, "ZeroPadding" if mode else "Cropping", sides)
+
+
+@emit.register
+def _merge(op: ops.Merge, site: Site) -> Code:
+    rank = max(shape.rank for shape in site.shapes)
+    terms = site.variables
+    for index, shape in enumerate(site.shapes):
+        if shape.rank < rank:
+            axes = f"({'1, ' * rank}{terms[index]}.shape[-1])"
+            spread = layer(site, "layers.Reshape", axes, on=terms[index], part=f"spread{index}")
+            terms[index] = site.temporary("spread", spread)
+    inputs, sized = flat(list_of(terms)), op.sized(site.shapes)
+    if op.fit == "crop" and sized[1:] and rank:
+        images = flat(list_of(terms[index] for index in sized))
+        inputs = parts = site.temporary("parts", layer(site, "CropToSmallest", on=images, part="crop"))
+        if len(sized) < len(terms):
+            inputs = flat(list_of(f"{parts}[{sized.index(i)}]" if i in sized else t for i, t in enumerate(terms)))
+    kind = "Concatenate" if isinstance(op, ops.Concat) else op.kind.title()
+    return layer(site, f"layers.{kind}", on=inputs)
+
+
+@emit.register
+def _norm(op: ops.Norm, site: Site) -> Code:
+    affine = site.option("affine", True)
+    options = {"epsilon": site.argument("epsilon"), "center": affine, "scale": affine}
+    if isinstance(op, ops.BatchNorm):
+        # Keras's momentum is the old statistics' weight.
+        momentum = site.argument("momentum")
+        if momentum == literal(op.momentum):
+            kept = literal(round(1 - op.momentum, 15))
+        else:
+            kept = f"1 - ({momentum})" if " " in momentum else f"1 - {momentum}"
+        return layer(site, "layers.BatchNormalization", momentum=kept, **options)
+    if isinstance(op, ops.LayerNorm):
+        return layer(site, "layers.LayerNormalization", **options)
+    groups = site.argument("groups") if isinstance(op, ops.GroupNorm) else "-1"
+    return layer(site, "layers.GroupNormalization", groups=groups, **options)
+
+
+@emit.register
+def _activation(op: ops.Activation, site: Site) -> Code:
+    match op:
+        case ops.Relu():
+            return layer(site, "layers.ReLU")
+        case ops.LeakyRelu():
+            return layer(site, "layers.LeakyReLU", negative_slope=site.argument("slope"))
+        case ops.Prelu():
+            return layer(site, "PReLU")
+    return layer(site, "layers.Activation", literal(op.kind))
+
+
+@emit.register
+def _dropout(op: ops.Dropout, site: Site) -> Code:
+    kind = f"layers.SpatialDropout{site.rank}D" if op.spatial and site.rank else "layers.Dropout"
+    return layer(site, kind, site.argument("rate"))
+
+
+@emit.register
+def _rescale(op: ops.Rescale, site: Site) -> Code:
+    return layer(site, "layers.Rescaling", site.argument("factor"), offset=site.option("offset", 0.0))
+
+
+@emit.register
+def _flatten(op: ops.Flatten, site: Site) -> Code:
+    if site.flattens_to is None or not site.rank:
+        return layer(site, "layers.Flatten")
+    # Flatten would leave the length unknown, since the input's size is open.
+    return layer(site, "layers.Reshape", f"({site.flattens_to} * {site.x}.shape[-1],)")
+
+
+@emit.register
+def _reshape(op: ops.Reshape, site: Site) -> Code:
+    return layer(site, "layers.Reshape", literal(op.shape))
+
+
+@emit.register
+def _pixel_shuffle(op: ops.PixelShuffle, site: Site) -> Code:
+    return layer(site, "PixelShuffle", each_axis(op.factor, site))
+
+
+@emit.register
+def _slice_channels(op: ops.SliceChannels, site: Site) -> Code:
+    return layer(site, "layers.Identity", on=f"{site.x}[..., {site.channel_slice()}]")

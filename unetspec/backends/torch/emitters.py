@@ -1,0 +1,281 @@
+"""Each op as a PyTorch expression. Stock layers wherever they compute the right thing."""
+
+from collections.abc import Iterable, Sequence
+from functools import singledispatch
+
+from unetspec.backends.code import Code, around, call, list_of, literal, uniform
+from unetspec.backends.frame import Site, passes_as_is
+from unetspec.ir import ops
+from unetspec.ir.arguments import on_axis, sides_on_axis
+from unetspec.ir.ops.window import Window
+
+LINEAR_MODES = ("linear", "bilinear", "trilinear")
+
+
+@singledispatch
+def emit(op: ops.Op, site: Site) -> Code:
+    raise NotImplementedError(f"no PyTorch emitter for {op.kind}")
+
+
+def pad_list(sides: Iterable[tuple[int, int]]) -> str:
+    """F.pad starts from the last axis."""
+    return str([side for pair in reversed(list(sides)) for side in pair])
+
+
+def slices(sides: Iterable[tuple[int, int]]) -> str:
+    ranges = (f"{before or ''}:{-after or ''}" for before, after in sides)
+    return f"[..., {', '.join(ranges)}]"
+
+
+def geometry(windows: Sequence[Window]) -> list[str]:
+    return [literal([w.extent for w in windows]), literal([w.stride for w in windows])]
+
+
+def static_sides(windows: Sequence[Window]) -> list[tuple[int, int]] | None:
+    sides = [(w.padding[0], w.padding[1] + w.overhang) for w in windows if w.padding]
+    return sides if len(sides) == len(windows) else None
+
+
+def stock_padding(site: Site, windows: Sequence[Window]) -> str | None:
+    """The `padding` argument, if it can say what these windows need."""
+    if not all(w.padding and w.padding[0] == w.padding[1] for w in windows):
+        return None
+    if passes_as_is(getattr(site.op, "padding", None)):
+        return site.argument("padding")
+    return uniform([w.padding[0] for w in windows if w.padding])
+
+
+def initialised(op: ops.Linear, site: Site, layer: Code) -> str:
+    groups = site.option("groups", 1) if op.init == "bilinear" else None
+    layer = call(op.init, layer, groups=groups)
+    return site.module(call("frozen", layer) if op.frozen else layer)
+
+
+def convolution(op: ops.Convolution, site: Site, name: str, **padding: str | None) -> str:
+    layer = call(
+        f"nn.{name}{site.rank}d",
+        site.channels,
+        site.argument("filters"),
+        site.argument("kernel"),
+        stride=site.option("stride", 1),
+        **{key: None if code == "0" else code for key, code in padding.items()},
+        dilation=site.option("dilation", 1),
+        groups=site.option("groups", 1),
+        bias=site.option("bias", True),
+    )
+    return initialised(op, site, layer)
+
+
+def on_channels(module: str, site: Site) -> Code:
+    """For the layers that act on the last axis."""
+    if not site.rank:
+        return call(module, site.x)
+    return around("", call(module, f"{site.x}.movedim(1, -1)"), ".movedim(-1, 1)")
+
+
+@emit.register
+def _conv(op: ops.Conv, site: Site) -> Code:
+    windows = [op.window(axis) for axis in range(site.rank)]
+    padding, sides = stock_padding(site, windows), static_sides(windows)
+    x: Code = site.x
+    if padding is None:
+        x = call("F.pad", x, pad_list(sides)) if sides else call("pad_same", x, *geometry(windows))
+    elif op.padding == "same" and all(window.stride == 1 for window in windows):
+        padding = '"same"'
+    return call(convolution(op, site, "Conv", padding=padding), x)
+
+
+@emit.register
+def _conv_transpose(op: ops.ConvTranspose, site: Site) -> Code:
+    padding, extra, rest = [], [], []
+    for axis in range(site.rank):
+        window, (before, after) = op.window(axis), op.trim(axis)
+        stock = before if before - after < window.stride else max(after, 0)
+        padding.append(stock)
+        extra.append(max(stock - after, 0))
+        rest.append((before - stock, max(after - stock, 0)))
+    module = convolution(op, site, "ConvTranspose", padding=uniform(padding), output_padding=uniform(extra))
+    return around("", call(module, site.x), slices(rest) if any(map(any, rest)) else "")
+
+
+@emit.register
+def _dense(op: ops.Dense, site: Site) -> Code:
+    layer = call("nn.Linear", site.channels, site.argument("units"), bias=site.option("bias", True))
+    return on_channels(initialised(op, site, layer), site)
+
+
+@emit.register
+def _pool(op: ops.Pool, site: Site) -> Code:
+    windows = [op.window(axis) for axis in range(site.rank)]
+    padding, sides = stock_padding(site, windows), static_sides(windows)
+    function = f"F.{op.kind}{site.rank}d"
+    sizes = [site.argument("kernel")] + [site.argument("stride")] * (op.stride is not None)
+    is_max = isinstance(op, ops.MaxPool)
+    # avg_pool3d refuses an input smaller than its kernel, whatever the padding.
+    stock = is_max or (op.padding != "same" and site.rank < 3) or not any(map(any, sides or [(1,)]))
+    if padding and stock:
+        ceil = "True" if op.ceil else None
+        return call(function, site.x, *sizes, padding=None if padding == "0" else padding, ceil_mode=ceil)
+    if is_max:
+        amounts = [pad_list(sides)] if sides else geometry(windows)
+        padded = call("F.pad" if sides else "pad_same", site.x, *amounts, value="-math.inf")
+        return call(function, padded, *sizes)
+    if op.padding == "same":
+        return call("avg_pool_uncounted", site.x, *geometry(windows), all_padding(site.x, windows))
+    zeros = [window.padding or (0, 0) for window in windows]
+    x = call("F.pad", site.x, pad_list(zeros)) if any(map(any, zeros)) else site.x
+    if not any(window.overhang for window in windows):
+        return call(function, x, *sizes)
+    overhang = pad_list((0, window.overhang) for window in windows)
+    return call("avg_pool_uncounted", x, *geometry(windows), overhang)
+
+
+def all_padding(x: str, windows: Sequence[Window]) -> Code:
+    sides = static_sides(windows)
+    return pad_list(sides) if sides else call("same_padding", x, *geometry(windows))
+
+
+@emit.register
+def _max_unpool(op: ops.MaxUnpool, site: Site) -> Code:
+    windows = [op.pool.window(axis) for axis in range(site.rank)]
+    source = site.variables[2]
+    padded = any(map(any, static_sides(windows) or [(1,)]))
+    padding = all_padding(source, windows) if padded else None
+    return call("max_unpool", site.x, source, *geometry(windows), padding=padding)
+
+
+@emit.register
+def _global_pool(op: ops.GlobalPool, site: Site) -> Code:
+    reduction = "mean" if isinstance(op, ops.GlobalAvgPool) else "amax"
+    axes = literal(tuple(range(2, 2 + site.rank)))
+    return call(f"{site.x}.{reduction}", dim=axes, keepdim="True" if op.keep_axes else None)
+
+
+def interpolate(op: ops.Resampling, site: Site, exact: bool, **size: str) -> Code:
+    if op.mode == "nearest":
+        mode = "nearest" if exact else "nearest-exact"
+        return call("F.interpolate", site.x, **size, mode=literal(mode))
+    mode = literal(LINEAR_MODES[site.rank - 1])
+    return call("F.interpolate", site.x, **size, mode=mode, align_corners=literal(op.align_corners))
+
+
+@emit.register
+def _upsample(op: ops.Upsample, site: Site) -> Code:
+    # Plain "nearest" multiplies by 1/factor, which is exact only for a power of two.
+    exact = all(on_axis(op.factor, axis).bit_count() == 1 for axis in range(site.rank))
+    return interpolate(op, site, exact, scale_factor=site.argument("factor"))
+
+
+@emit.register
+def _resize(op: ops.Resize, site: Site) -> Code:
+    size = f"{site.variables[1]}.shape[2:]" if op.like else site.argument("size")
+    return interpolate(op, site, exact=False, size=size)
+
+
+@emit.register
+def _border(op: ops.Border, site: Site) -> Code:
+    mode = literal(op.mode) if isinstance(op, ops.Pad) and op.mode != "zeros" else None
+    axes = range(site.rank)
+    if op.amount is None:
+        offset = None if op.offset is None else literal([on_axis(op.offset, axis) for axis in axes])
+        size = f"{site.variables[1]}.shape[2:]"
+        return call(f"{op.kind}_to", site.x, size, offset=offset, mode=mode)
+    sides = [sides_on_axis(op.amount, axis) for axis in axes]
+    if isinstance(op, ops.Crop):
+        return site.x + slices(sides)
+    return call("F.pad", site.x, pad_list(sides), mode=mode)
+
+
+@emit.register
+def _concat(op: ops.Concat, site: Site) -> Code:
+    cropped = op.fit == "crop" and site.rank
+    parts = call("crop_to_smallest", *site.variables) if cropped else list_of(site.variables)
+    return call("torch.cat", parts, dim="1")
+
+
+@emit.register
+def _arithmetic(op: ops.Arithmetic, site: Site) -> Code:
+    rank = max(shape.rank for shape in site.shapes)
+    terms = [
+        variable + (f"[..., {', '.join(['None'] * rank)}]" if shape.rank < rank else "")
+        for variable, shape in zip(site.variables, site.shapes, strict=True)
+    ]
+    sized = op.sized(site.shapes)
+    if op.fit == "crop" and sized[1:]:
+        parts = site.temporary("parts", call("crop_to_smallest", *(terms[i] for i in sized)))
+        for position, index in enumerate(sized):
+            terms[index] = f"{parts}[{position}]"
+    return f" {op.symbol} ".join(terms)
+
+
+@emit.register
+def _norm(op: ops.Norm, site: Site) -> Code:
+    eps, affine = site.argument("epsilon"), site.option("affine", True)
+    match op:
+        case ops.BatchNorm():
+            name, momentum = f"nn.BatchNorm{max(site.rank, 1)}d", site.argument("momentum")
+            layer = call(name, site.channels, eps=eps, momentum=momentum, affine=affine)
+        case ops.InstanceNorm():
+            name = f"nn.InstanceNorm{site.rank}d"
+            layer = call(name, site.channels, eps=eps, affine=site.argument("affine"))
+        case ops.GroupNorm():
+            layer = call("nn.GroupNorm", site.argument("groups"), site.channels, eps=eps, affine=affine)
+        case _:
+            layer = call("nn.LayerNorm", site.channels, eps=eps, elementwise_affine=affine)
+            return on_channels(site.module(layer), site)
+    return call(site.module(layer), site.x)
+
+
+def activated(site: Site, x: Code) -> Code:
+    match site.op:
+        case ops.Prelu():
+            return call(site.module(call("nn.PReLU", site.channels, init="0.25")), x)
+        case ops.LeakyRelu():
+            return call("F.leaky_relu", x, negative_slope=site.argument("slope"))
+        case ops.Softmax() | ops.LogSoftmax():
+            return call(f"F.{site.op.kind}", x, dim="1")
+        case ops.Sigmoid() | ops.Tanh():
+            return call(f"torch.{site.op.kind}", x)
+    return call(f"F.{site.op.kind}", x)
+
+
+@emit.register
+def _activation(op: ops.Activation, site: Site) -> Code:
+    return activated(site, site.x)
+
+
+@emit.register
+def _dropout(op: ops.Dropout, site: Site) -> Code:
+    name = f"nn.Dropout{site.rank}d" if op.spatial and site.rank else "nn.Dropout"
+    return call(site.module(call(name, site.argument("rate"))), site.x)
+
+
+@emit.register
+def _rescale(op: ops.Rescale, site: Site) -> Code:
+    factor, offset = site.argument("factor"), site.option("offset", 0.0)
+    scaled = f"{site.x} * {f'({factor})' if ' ' in factor else factor}"
+    return scaled if offset is None else f"{scaled} + {offset}"
+
+
+@emit.register
+def _flatten(op: ops.Flatten, site: Site) -> Code:
+    return f"{site.x}.movedim(1, -1).flatten(1)"
+
+
+@emit.register
+def _reshape(op: ops.Reshape, site: Site) -> Code:
+    source = f"{site.x}.movedim(1, -1)" if site.rank else site.x
+    reshaped = call(f"{source}.reshape", f"{site.x}.shape[0]", *map(str, op.shape))
+    return around("", reshaped, ".movedim(-1, 1)" if op.shape[1:] else "")
+
+
+@emit.register
+def _pixel_shuffle(op: ops.PixelShuffle, site: Site) -> Code:
+    if site.rank == 2 and isinstance(op.factor, int):
+        return call("F.pixel_shuffle", site.x, site.argument("factor"))
+    return call("pixel_shuffle", site.x, literal([on_axis(op.factor, a) for a in range(site.rank)]))
+
+
+@emit.register
+def _slice_channels(op: ops.SliceChannels, site: Site) -> Code:
+    return f"{site.x}[:, {site.channel_slice()}]"

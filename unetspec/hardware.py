@@ -1,0 +1,49 @@
+"""What the machine has, found without a framework."""
+
+import re
+import shutil
+import subprocess
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+
+class Gpu(NamedTuple):
+    generation: int  # the major compute capability
+    memory: int
+
+
+@cache
+def nvidia_gpus() -> list[Gpu]:
+    if not shutil.which("nvidia-smi"):
+        return []
+    query = ["nvidia-smi", "--query-gpu=compute_cap,memory.total", "--format=csv,noheader,nounits"]
+    answer = subprocess.run(query, capture_output=True, text=True, check=False).stdout
+    found = re.findall(r"^(\d+)\.\d+, (\d+)$", answer, re.MULTILINE)
+    return [Gpu(int(major), int(mebibytes) * 2**20) for major, mebibytes in found]
+
+
+def gpu_precision_for(generation: int) -> str:
+    return "bfloat16" if generation >= 8 else "float16" if generation == 7 else "float32"
+
+
+def cpu_precision() -> str:
+    """bfloat16 pays only where the processor computes in it."""
+    info = Path("/proc/cpuinfo")
+    native = info.exists() and re.search(r"\b(avx512|amx)_bf16\b", info.read_text())
+    return "bfloat16" if native else "float32"
+
+
+def used_memory() -> int:
+    return int(psutil.Process().memory_info().rss)
+
+
+def free_memory() -> int:
+    """What this process can still take, inside a container too."""
+    free = int(psutil.virtual_memory().available)
+    limit = Path("/sys/fs/cgroup/memory.max")
+    if limit.exists() and (text := limit.read_text().strip()).isdigit():
+        return min(free, max(int(text) - used_memory(), 0))
+    return free

@@ -1,0 +1,11 @@
+"""Bounds past which a spec is refused. docs/checking.md states them."""
+
+SPEC_BYTES = 1_000_000
+NESTING = 32
+OPS = 20_000
+ALIASED_VALUES = 100_000
+EXPANSION_STEPS = 400_000
+EXPRESSION_TOKENS = 128
+ARGUMENT = 2**31 - 1
+MAGNITUDE = 2**62
+LIST_VALUES = 64

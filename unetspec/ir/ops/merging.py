@@ -1,0 +1,106 @@
+"""Ops that join several inputs."""
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import Field
+
+from unetspec.diagnostics import listed
+from unetspec.ir.arguments import one_of
+from unetspec.ir.ops.base import Footprint, Op, same_rank, shifted
+from unetspec.ir.ops.rules import OpError, Rules, Shape
+from unetspec.ir.sizes import Size, smaller
+
+FitMode = Literal["none", "crop"]
+
+
+class Merge(Op):
+    arity = (2, None)
+
+    fit: Annotated[FitMode, one_of(FitMode)] = Field(
+        "none", description="`crop` centre-crops every input to the smallest."
+    )
+
+    def sized(self, inputs: Sequence[Shape]) -> list[int]:
+        """The inputs whose sizes must meet."""
+        return list(range(len(inputs)))
+
+    def channels(self, counts: Sequence[int]) -> int:
+        raise NotImplementedError
+
+    def infer(self, inputs: Sequence[Shape], rules: Rules) -> Shape:
+        sized = self.sized(inputs)
+        first = inputs[sized[0]]
+        for index, shape in enumerate(inputs):
+            if shape.rank or index in sized:
+                same_rank(first, shape)
+        channels = self.channels([shape.channels for shape in inputs])
+        sizes = (
+            self._meet(axis, {index: inputs[index].sizes[axis] for index in sized}, rules)
+            for axis in range(first.rank)
+        )
+        return Shape(tuple(sizes), channels)
+
+    def _meet(self, axis: int, sizes: dict[int, Size], rules: Rules) -> Size:
+        if self.fit == "crop":
+            smallest = reduce(smaller, dict.fromkeys(sizes.values()))
+            for size in sizes.values():
+                rules.centred_crop(axis, size - smallest)
+            return smallest
+        first, *others = sizes
+        for other in others:
+            rules.equal(axis, sizes[first], sizes[other], (first, other))
+        # They are equal wherever the network runs, so the simplest formula serves for all.
+        return min(sizes.values(), key=lambda size: (not size.terms, size.period, size.depth))
+
+    def footprints(self, axis: int, sizes: Sequence[int], size: int) -> list[Footprint]:
+        return [shifted(max(source - size, 0) // 2) for source in sizes]
+
+
+class Concat(Merge):
+    """Joins the inputs' channels, in the order of `from`."""
+
+    kind = "concat"
+
+    def channels(self, counts: Sequence[int]) -> int:
+        return sum(counts)
+
+
+class Arithmetic(Merge):
+    symbol: ClassVar[str]
+
+    def sized(self, inputs: Sequence[Shape]) -> list[int]:
+        images = [index for index, shape in enumerate(inputs) if not shape.pooled]
+        return images or [max(range(len(inputs)), key=lambda index: inputs[index].rank)]
+
+    def channels(self, counts: Sequence[int]) -> int:
+        if len(set(counts) - {1}) > 1:
+            raise OpError(
+                "channel-mismatch",
+                f"its inputs have {listed(counts)} channels",
+                help="a `conv` with `kernel: 1` changes the channels; only one channel broadcasts",
+            )
+        return max(counts)
+
+
+class Add(Arithmetic):
+    """The sum. One channel, or a globally pooled input, is broadcast."""
+
+    kind = "add"
+    symbol = "+"
+
+
+class Subtract(Arithmetic):
+    """The first input less the second, broadcast as for `add`."""
+
+    kind = "subtract"
+    symbol = "-"
+    arity = (2, 2)
+
+
+class Multiply(Arithmetic):
+    """The product, broadcast as for `add`."""
+
+    kind = "multiply"
+    symbol = "*"

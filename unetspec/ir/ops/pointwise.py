@@ -1,0 +1,99 @@
+"""Activations, and the other ops that treat each position alone."""
+
+from pydantic import Field
+
+from unetspec.ir.arguments import Flag, NotNegative, Rate, Real
+from unetspec.ir.ops.base import Op, Weight
+
+
+class Activation(Op):
+    keeps_shape = True
+
+
+class Relu(Activation):
+    """max(x, 0)."""
+
+    kind = "relu"
+
+
+class LeakyRelu(Activation):
+    """ReLU with a fixed slope below zero."""
+
+    kind = "leaky_relu"
+    adjustable = ("slope",)
+
+    slope: NotNegative = Field(0.01, description="The slope below zero.")
+
+
+class Prelu(Activation):
+    """ReLU with a learned slope below zero for each channel, starting at 0.25."""
+
+    kind = "prelu"
+    keeps_shape = False
+
+    def weights(self, channels: int, rank: int) -> tuple[Weight, ...]:
+        return (Weight("weight", (channels,)),)
+
+
+class Elu(Activation):
+    """x above zero, exp(x) − 1 below."""
+
+    kind = "elu"
+
+
+class Gelu(Activation):
+    """The exact GELU, not the tanh approximation."""
+
+    kind = "gelu"
+
+
+class Silu(Activation):
+    """x · sigmoid(x), also called swish."""
+
+    kind = "silu"
+
+
+class Sigmoid(Activation):
+    """The logistic function."""
+
+    kind = "sigmoid"
+
+
+class Tanh(Activation):
+    """The hyperbolic tangent."""
+
+    kind = "tanh"
+
+
+class Softmax(Activation):
+    """Softmax over the channels."""
+
+    kind = "softmax"
+
+
+class LogSoftmax(Activation):
+    """The logarithm of the softmax over the channels."""
+
+    kind = "log_softmax"
+
+
+class Dropout(Op):
+    """Zeroes values at random in training, and scales the rest to keep the mean."""
+
+    kind = "dropout"
+    keeps_shape = True
+    adjustable = ("rate",)
+
+    rate: Rate = Field(description="The share that is dropped.")
+    spatial: Flag = Field(False, description="Whether whole channels drop.")
+
+
+class Rescale(Op):
+    """x · factor + offset."""
+
+    kind = "rescale"
+    keeps_shape = True
+    adjustable = ("factor", "offset")
+
+    factor: Real = Field(1.0, description="Multiplies the input.")
+    offset: Real = Field(0.0, description="Is added afterwards.")

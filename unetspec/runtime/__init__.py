@@ -1,0 +1,1 @@
+"""Runs generated source: training, prediction, scoring and verification."""

@@ -1,0 +1,94 @@
+"""What Keras leaves to the framework under it: devices and gradients."""
+
+import random
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import keras
+
+from unetspec.diagnostics import UnetspecError
+from unetspec.hardware import gpu_precision_for, nvidia_gpus
+
+BACKEND = keras.backend.backend()
+framework = sys.modules[BACKEND]
+
+
+def _gpu_count() -> int:
+    if BACKEND == "tensorflow":
+        return len(framework.config.list_logical_devices("GPU"))
+    if BACKEND == "torch":
+        return int(framework.cuda.device_count())
+    return sum(device.platform == "gpu" for device in framework.local_devices())
+
+
+def choose_device(name: str) -> str:
+    if name == "cpu" or (name == "auto" and not _gpu_count()):
+        return "cpu"
+    index = int(name.partition(":")[2] or 0)
+    if index >= _gpu_count():
+        hint = '; for CUDA, run: pip install "tensorflow[and-cuda]"' * (BACKEND == "tensorflow")
+        raise UnetspecError(f"Keras on {BACKEND} sees {_gpu_count()} GPUs, so `{name}` is not there{hint}")
+    return f"gpu:{index}"
+
+
+def gpu_precision() -> str:
+    return gpu_precision_for(min((gpu.generation for gpu in nvidia_gpus()), default=0))
+
+
+def gpu_memory() -> int:
+    """TensorFlow and JAX claim most of the card as they start, so its size is the guide."""
+    return min((gpu.memory for gpu in nvidia_gpus()), default=4 * 2**30) * 3 // 4
+
+
+def data_parallel() -> Any:
+    """Keras's distribution API, which exists on JAX."""
+    several = BACKEND == "jax" and len(keras.distribution.list_devices()) > 1
+    return keras.distribution.DataParallel() if several else None
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    name = type(error).__name__
+    return name in ("ResourceExhaustedError", "OutOfMemoryError") or "RESOURCE_EXHAUSTED" in str(error)
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Keras draws each initialiser's seed from Python's generator."""
+    state = random.getstate()
+    random.seed(seed)
+    try:
+        yield
+    finally:
+        random.setstate(state)
+
+
+def differentiate(
+    model: Any, inputs: Sequence[Any], objective: Callable[[Any], tuple[Any, Any]], training: bool
+) -> tuple[Any, list[Any]]:
+    """The objective's second result, and its first's gradients by inputs, then by weights."""
+    sources = [keras.ops.convert_to_tensor(array) for array in inputs]
+    weights = [variable.value for variable in model.trainable_variables]
+
+    def packed(values: list[Any]) -> Any:
+        return values if values[1:] else values[0]
+
+    if BACKEND == "tensorflow":
+        with framework.GradientTape() as tape:
+            tape.watch(sources)
+            total, outputs = objective(model(packed(sources), training=training))
+        found = tape.gradient(total, sources + weights, unconnected_gradients="zero")
+        return outputs, list(map(framework.convert_to_tensor, found))
+    if BACKEND == "torch":
+        sources = [source.clone().requires_grad_() for source in sources]
+        total, outputs = objective(model(packed(sources), training=training))
+        return outputs, list(framework.autograd.grad(total, sources + weights, materialize_grads=True))
+
+    def pure(values: list[Any]) -> tuple[Any, Any]:
+        state = [variable.value for variable in model.non_trainable_variables]
+        x, trainable = packed(values[: len(sources)]), values[len(sources) :]
+        return objective(model.stateless_call(trainable, state, x, training=training)[0])
+
+    found, outputs = framework.jit(framework.grad(pure, has_aux=True))(sources + weights)
+    return outputs, list(found)

@@ -1,0 +1,132 @@
+"""Runs generated PyTorch code."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from unetspec.analysis.cost import weights_of
+from unetspec.analysis.measures import Measures
+from unetspec.backends import generate
+from unetspec.diagnostics import UnetspecError
+from unetspec.hardware import cpu_precision, gpu_precision_for
+from unetspec.runtime.engines.base import (
+    Array,
+    Arrays,
+    Engine,
+    Gradients,
+    Objective,
+    Placement,
+    Trainer,
+    run_source,
+)
+from unetspec.runtime.engines.torch_team import local_rank
+
+CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
+
+
+class TorchEngine(Engine):
+    def __init__(self, measures: Measures, placement: Placement, seed: int) -> None:
+        self.target = _device(placement.device)
+        self.device = str(self.target)
+        self.precision = _precision(placement.precision, self.target)
+        self.versions = {"torch": torch.__version__}
+        self.names = list(measures.graph.outputs)
+        generated = generate(measures, "torch")
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            self.model: nn.Module = run_source(generated.source).build_model()
+        self.model.to(self.target).eval()
+        self.tensors: dict[str, Tensor] = {}
+        for node, _ in measures.graph.ops():
+            for weight in weights_of(measures.inference, node):
+                module = self.model.get_submodule(generated.attribute_paths[node.path])
+                tensor = self.tensors[f"{node.path}.{weight.name}"] = getattr(module, weight.name)
+                if tensor.ndim in CHANNELS_LAST:
+                    tensor.data = tensor.data.to(memory_format=CHANNELS_LAST[tensor.ndim])
+
+    def weights(self) -> dict[str, Array]:
+        return {key: to_numpy(tensor) for key, tensor in self.tensors.items()}
+
+    def set_weights(self, weights: Arrays) -> None:
+        with torch.no_grad():
+            for key in self.tensors.keys() & weights.keys():
+                self.tensors[key].copy_(torch.tensor(weights[key]))
+
+    def tensor(self, array: Array) -> Tensor:
+        return torch.from_numpy(np.require(array, requirements="CW")).to(self.target)
+
+    def forward(self, model: nn.Module, inputs: Sequence[Tensor]) -> dict[str, Tensor]:
+        """Channels last on both sides, which is a free view of PyTorch's channels-last format."""
+        with ExitStack() as stack:
+            if self.precision != "float32":
+                stack.enter_context(torch.autocast(self.target.type, getattr(torch, self.precision)))
+            elif self.target.type == "cuda":
+                stack.enter_context(torch.backends.cudnn.flags(enabled=True, allow_tf32=False))
+            result = model(*(x.movedim(-1, 1) for x in inputs))
+        outputs = result if isinstance(result, dict) else {self.names[0]: result}
+        return {name: output.movedim(1, -1) for name, output in outputs.items()}
+
+    def run(self, *inputs: Array) -> dict[str, Array]:
+        with torch.inference_mode(), out_of_memory():
+            outputs = self.forward(self.model.eval(), list(map(self.tensor, inputs)))
+            return {name: output.float().cpu().numpy() for name, output in outputs.items()}
+
+    def gradients(self, inputs: Sequence[Array], cotangents: Arrays, training: bool = False) -> Gradients:
+        sources = [self.tensor(array).requires_grad_() for array in inputs]
+        learned = {key: tensor for key, tensor in self.tensors.items() if tensor.requires_grad}
+        outputs = self.forward(self.model.train(training), sources)
+        total = torch.stack([(outputs[n] * self.tensor(c)).sum() for n, c in cotangents.items()]).sum()
+        found = torch.autograd.grad(total, [*sources, *learned.values()], materialize_grads=True)
+        arrays = list(map(to_numpy, found))
+        return Gradients(
+            {name: to_numpy(output) for name, output in outputs.items()},
+            arrays[: len(sources)],
+            dict(zip(learned, arrays[len(sources) :], strict=True)),
+        )
+
+    def training(self, objectives: Mapping[str, Objective]) -> AbstractContextManager[Trainer]:
+        from unetspec.runtime.engines.torch_trainer import torch_training
+
+        return torch_training(self, objectives)
+
+    def free_device_memory(self) -> int | None:
+        return torch.cuda.mem_get_info(self.target)[0] if self.target.type == "cuda" else None
+
+
+def to_numpy(tensor: Tensor) -> Array:
+    return tensor.detach().to("cpu", torch.float32, copy=True, memory_format=torch.contiguous_format).numpy()
+
+
+@contextmanager
+def out_of_memory() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        if isinstance(error, torch.OutOfMemoryError) or "allocate memory" in str(error):
+            raise MemoryError from None
+        raise
+
+
+def _device(name: str) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "mps" if torch.mps.is_available() else "cpu"
+    device = torch.device(name.replace("gpu", "cuda"))
+    if device.type == "cuda":
+        index = local_rank() if device.index is None else device.index
+        if index >= torch.cuda.device_count():
+            raise UnetspecError(f"PyTorch sees {torch.cuda.device_count()} GPUs, so `{name}` is not there")
+        return torch.device("cuda", index)
+    if device.type == "mps" and not torch.mps.is_available():
+        raise UnetspecError("PyTorch sees no Apple GPU, so `mps` is not there")
+    return device
+
+
+def _precision(name: str, device: torch.device) -> str:
+    if name != "auto":
+        return name
+    if device.type == "cuda":
+        return gpu_precision_for(torch.cuda.get_device_capability(device)[0])
+    return cpu_precision() if device.type == "cpu" else "float32"
