@@ -19,11 +19,12 @@ def other_size(measures, random):
 
 def compare(seed):
     """Raises AssertionError at the first disagreement. Returns the ops that it met."""
-    measures = compiled(Drawer(seed).spec()).checked()
+    spec = compiled(Drawer(seed).spec())
+    measures = spec.checked()
     graph, random = measures.graph, np.random.default_rng(seed)
     sizes = other_size(measures, random)
     weights = random_weights(measures, random)
-    result = verify(measures, sizes, weights, seed)
+    result = verify(spec, sizes, weights, seed)
     assert all(row.ok for row in result.rows), str(result)
 
     engines = list(both_engines(measures, weights))
@@ -33,23 +34,32 @@ def compare(seed):
     assert sum(int(np.prod(v.shape)) for v in keras_model.trainable_weights) == counts.trainable
     assert keras_model.count_params() == counts.total
     for engine in engines:
-        assert {key: w.shape for key, w in engine.weights().items()} == weight_shapes(measures.inference)
+        assert {key: w.shape for key, w in engine.weights().items()} == weight_shapes(
+            measures.inference
+        )
 
     sized = measures.sized
-    inputs = [random.standard_normal((2, *sized.concrete(name)), np.float32) for name in graph.inputs]
+    inputs = [
+        random.standard_normal((2, *sized.concrete(name)), np.float32) for name in graph.inputs
+    ]
     cotangents = {
         name: random.standard_normal((2, *sized.concrete(path)), np.float32)
         for name, path in graph.outputs.items()
     }
     a, b = (engine.gradients(inputs, cotangents) for engine in engines)
+
     # What a change in the last bit of the input does shows how ill-conditioned the draw is.
-    nudged = [x * (1 + 1e-7 * random.standard_normal(x.shape)).astype(np.float32) for x in inputs]
-    c = engines[0].gradients(nudged, cotangents)
+    def nudged(x):
+        return x * (1 + 1e-7 * random.standard_normal(x.shape)).astype(np.float32)
+
+    c = engines[0].gradients([*map(nudged, inputs)], {n: nudged(x) for n, x in cotangents.items()})
     for name, cotangent in cotangents.items():
         assert a.outputs[name].shape == cotangent.shape
     for x, y, z in zip(*map(_arrays, (a, b, c)), strict=True):
         assert difference(x, y, floor=1) <= TOLERANCE + 10 * difference(x, z, floor=1)
-    assert result.ok or max(difference(a.outputs[n], c.outputs[n]) for n in a.outputs) > 1e-6, str(result)
+    assert result.ok or max(difference(a.outputs[n], c.outputs[n]) for n in a.outputs) > 1e-6, str(
+        result
+    )
     return {op.kind for _, op in graph.ops()}
 
 

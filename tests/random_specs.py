@@ -17,7 +17,8 @@ WEIGHTED |= dict.fromkeys(ACTIVATIONS, 0.3)
 KINDS = {kind: WEIGHTED.get(kind, 1) for kind in OPS}
 GEOMETRY = {
     kind: KINDS[kind]
-    for kind in "conv conv_transpose max_pool avg_pool max_unpool concat add crop pad upsample resize pixel_shuffle".split()
+    for kind in """conv conv_transpose max_pool avg_pool max_unpool concat add crop pad upsample
+    resize pixel_shuffle""".split()
 }
 AWKWARD_NAMES = "class x F nn type layers name self forward input min repeat zeros ops l no".split()
 
@@ -67,9 +68,14 @@ class Drawer:
             required = {"units": self.width()}
         if kind in ("conv", "conv_transpose"):
             required = {"filters": self.width(), "kernel": self.axes(1, 4, rank)}
-            required |= {"padding": self.padding(2, rank), "stride": self.axes(1, pick([1, 2, 3]), rank)}
+            required |= {
+                "padding": self.padding(2, rank),
+                "stride": self.axes(1, pick([1, 2, 3]), rank),
+            }
             optional["dilation"] = self.axes(1, 3, rank)
-            optional |= {"groups": 2} if kind == "conv" else {"output_padding": self.axes(0, 2, rank)}
+            optional |= (
+                {"groups": 2} if kind == "conv" else {"output_padding": self.axes(0, 2, rank)}
+            )
         elif kind in ("max_pool", "avg_pool"):
             required = {"kernel": self.axes(1, 4, rank), "padding": self.padding(2, rank)}
             optional = {"stride": self.axes(1, 3, rank), "ceil": True}
@@ -116,7 +122,12 @@ class Drawer:
         self.random.shuffle(sources)
         free = [name for name in AWKWARD_NAMES if name not in names]
         name = self.random.choice(free) if self.maybe(0.15) else f"r{len(names)}"
-        row = {"name": name, "op": kind, "from": sources, **self.arguments(kind, names, shapes[source])}
+        row = {
+            "name": name,
+            "op": kind,
+            "from": sources,
+            **self.arguments(kind, names, shapes[source]),
+        }
         if self.blocks and spec["blocks"] and self.maybe(0.12):
             block = self.random.choice(list(spec["blocks"]))
             inputs = spec["blocks"][block]["inputs"]
@@ -124,13 +135,17 @@ class Drawer:
             row = {"name": name, "op": block, "from": sources, "width": self.width()}
         elif self.blocks and self.maybe(0.15) and not {"like", "indices"} & row.keys():
             row = self.as_block(row, spec)
-        return row | ({"repeat": self.random.choice([1, 2, 3, "times"])} if self.maybe(0.12) else {})
+        return row | (
+            {"repeat": self.random.choice([1, 2, 3, "times"])} if self.maybe(0.12) else {}
+        )
 
     def as_block(self, row, spec):
         inputs = ["x", "skip", "lambda"][: len(row["from"])]
         rows = [{key: value for key, value in row.items() if key != "name"} | {"from": inputs}]
         if self.maybe(0.5):
-            rows.append(self.random.choice([{"op": "tanh"}, {"op": "concat", "from": ["prev", "x"]}]))
+            rows.append(
+                self.random.choice([{"op": "tanh"}, {"op": "concat", "from": ["prev", "x"]}])
+            )
         name = f"block{len(spec['blocks'])}"
         params = {"width": self.random.choice([2, "width * 2"])}
         spec["blocks"][name] = {"inputs": inputs, "params": params, "layers": rows}
@@ -145,7 +160,10 @@ class Drawer:
         params = {"width": 4, "rate": 0.25, "times": 2}
         spec = {"name": "random", "inputs": inputs, "params": params, "blocks": {}, "layers": []}
         names = list(inputs)[::-1]
-        shapes = {name: list(one.shape) for name, one in compiled(spec | {"layers": [{"op": "relu"}]}).graph.inputs.items()}
+        shapes = {
+            name: list(one.shape)
+            for name, one in compiled(spec | {"layers": [{"op": "relu"}]}).graph.inputs.items()
+        }
         wanted = rows or self.random.randint(3, 9)
         while len(spec["layers"]) < wanted:
             trial = spec | {"blocks": dict(spec["blocks"])}

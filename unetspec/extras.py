@@ -29,6 +29,12 @@ def missing_extra(extra: str, purpose: str) -> Iterator[None]:
     try:
         yield
     except ImportError as error:
-        lack = f"`{error.name}`, which is not installed" if error.name else f"a package that fails: {error}"
-        message = f"{purpose} needs {lack}. To get unetspec[{extra}], run:\n  {install_command(extra)}"
+        lack = (
+            f"`{error.name}`, which is not installed"
+            if error.name
+            else f"a package that fails: {error}"
+        )
+        message = (
+            f"{purpose} needs {lack}. To get unetspec[{extra}], run:\n  {install_command(extra)}"
+        )
         raise UnetspecError(message) from None

@@ -1,13 +1,19 @@
 """What the machine has, found without a framework."""
 
+import ctypes
+import platform
 import re
 import shutil
 import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 import psutil
+
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_MMAP_MAX = -1, -3, -4  # from glibc's malloc.h
 
 
 class Gpu(NamedTuple):
@@ -47,3 +53,22 @@ def free_memory() -> int:
     if limit.exists() and (text := limit.read_text().strip()).isdigit():
         return min(free, max(int(text) - used_memory(), 0))
     return free
+
+
+@contextmanager
+def reusing_memory() -> Iterator[None]:
+    """Has glibc keep freed tensors' pages, which every step would otherwise fault in again."""
+    if platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    libc = ctypes.CDLL(None)
+    libc.mallopt(M_MMAP_MAX, 0)
+    libc.mallopt(M_TRIM_THRESHOLD, -1)
+    try:
+        yield
+    finally:
+        # The values that glibc's own tuning ends at in a process with large arrays.
+        libc.mallopt(M_MMAP_MAX, 2**16)
+        libc.mallopt(M_MMAP_THRESHOLD, 2**25)
+        libc.mallopt(M_TRIM_THRESHOLD, 2**26)
+        libc.malloc_trim(0)

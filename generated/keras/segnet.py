@@ -172,6 +172,13 @@ class Pad(layers.Layer):
         return pad_axes(x, self.sides, self.mode)
 
 
+def same_sides(x: Any, kernel: Shape, strides: Shape) -> list[tuple[Any, Any]]:
+    axes = zip(spatial_size(x), kernel, strides, strict=True)
+    spare = (k - 1 - (n - 1) % s for n, k, s in axes)
+    totals = [(pixels + abs(pixels)) // 2 for pixels in spare]  # never below zero
+    return [(total // 2, total - total // 2) for total in totals]
+
+
 @keras.saving.register_keras_serializable(package="unetspec")
 class MaxUnpooling(layers.Layer):
     """Puts each value where pooling the second input finds that window's maximum."""
@@ -189,8 +196,8 @@ class MaxUnpooling(layers.Layer):
         x, source = inputs
         pooled, sizes = spatial_size(x), spatial_size(source)
         axes = list(zip(self.kernel, self.strides, pooled, sizes, strict=True))
-        spare = (k - 1 - (n - 1) % s for k, s, _, n in axes)
-        before = self.before or [(total + abs(total)) // 4 for total in spare]
+        same = same_sides(source, self.kernel, self.strides)
+        before = self.before or [pair[0] for pair in same]
         sides = [(b, k) for b, k in zip(before, self.kernel, strict=True)]
         padded = pad_axes(ops.stop_gradient(source), sides, "lowest")
         taps = []

@@ -24,17 +24,21 @@ from unetspec.spec.training import read_train_settings
 def diagnose(
     measures: Measures, earlier: Sequence[Diagnostic], changed: Sequence[str]
 ) -> tuple[Diagnostic, ...]:
-    """`earlier` are the loader's reports; `changed` names the params that differ from the spec's."""
+    """`earlier` are the loader's reports; `changed` names the params that were overridden."""
     graph = measures.graph
     scope = spec_scope(graph)
     claims = list(read_claims(graph, scope))
     found = [*earlier, *scope.ledger.diagnostics]
     errors = [*measures.inference.diagnostics, *size_errors(measures.sized, measures.axes)]
     nominal = nominal_sizes(graph)
-    resized = any(n not in (None, size) for n, size in zip(nominal, measures.sized.sizes, strict=True))
+    resized = any(
+        n not in (None, size) for n, size in zip(nominal, measures.sized.sizes, strict=True)
+    )
     if not (changed or resized):
         verdicts, mended = judge(claims, measures)
-        found += (v for v in verdicts if not (scope.ledger.diagnostics and v.code == "needless-erratum"))
+        found += (
+            v for v in verdicts if not (scope.ledger.diagnostics and v.code == "needless-erratum")
+        )
         if mended is not measures and mended.runs:
             errors = []  # the slip that a false claim shows is their cause too
     elif claims:
@@ -112,7 +116,9 @@ def _output_rule(measures: Measures) -> Iterator[str | None]:
         always = axis and axis.affine(size, "runs")
         lossless = axis and axis.affine(size, "lossless")
         if rule := always or lossless:
-            yield f"output = {affine_text(rule, 'input')}" + ("" if always else " at lossless sizes")
+            yield f"output = {affine_text(rule, 'input')}" + (
+                "" if always else " at lossless sizes"
+            )
         else:
             formula = size_formula(size, axis)
             yield formula and f"output = {formula} for input n"

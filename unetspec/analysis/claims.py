@@ -33,13 +33,18 @@ class Claim(NamedTuple):
 
 
 def read_claims(graph: Graph, scope: Scope) -> Iterator[Claim]:
-    owners = [*enumerate(step.row.expectation for step in graph.steps), (None, graph.program.expectation)]
+    owners = [
+        *enumerate(step.row.expectation for step in graph.steps),
+        (None, graph.program.expectation),
+    ]
     for row, expectation in owners:
         if expectation is None:
             continue
         for key, written in sorted(expectation.claims.items()):
             several = key == "input" and isinstance(written, Items) and written.items
-            shapes = several if several and all(isinstance(i, Items) for i in several) else [written]
+            shapes = (
+                several if several and all(isinstance(i, Items) for i in several) else [written]
+            )
             for operand, item in enumerate(shapes):
                 try:
                     yield Claim(row, key, _claimed(key, item, scope), item, expectation, operand)
@@ -97,7 +102,11 @@ def wrong_places(claim: Claim, found: Dimensions) -> list[int]:
         claimed *= len(found) or 1
     if len(claimed) != len(found):
         return list(range(len(claimed)))
-    return [i for i, pair in enumerate(zip(claimed, found, strict=True)) if None not in pair and pair[0] != pair[1]]
+    return [
+        i
+        for i, pair in enumerate(zip(claimed, found, strict=True))
+        if None not in pair and pair[0] != pair[1]
+    ]
 
 
 def holds(claim: Claim, measures: Measures) -> bool | None:
@@ -120,9 +129,14 @@ def describe(claim: Claim, found: Dimensions, graph: Graph) -> str:
         verb = "takes" if claim.key == "input" else "gives"
         return f"{subject} {verb} {shape_text(found) or 'no such input'}, not {claimed}"
     if claim.key == "receptive_field":
-        return f"{subject} has a receptive field of {shape_text(found) or 'the whole image'}, not {claimed}"
+        return (
+            f"{subject} has a receptive field of "
+            f"{shape_text(found) or 'the whole image'}, not {claimed}"
+        )
     kind = {"trainable": " trainable", "total": " total", "without_norm": " non-norm"}
-    return f"{subject} has {found[0]:,}{kind.get(claim.key, '')} parameters, not {claim.claimed[0]:,}"
+    return (
+        f"{subject} has {found[0]:,}{kind.get(claim.key, '')} parameters, not {claim.claimed[0]:,}"
+    )
 
 
 def other_convention(claim: Claim, measures: Measures) -> str | None:

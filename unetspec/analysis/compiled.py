@@ -1,6 +1,6 @@
 """A spec that has been read, under its param overrides."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from unetspec.analysis.check import diagnose
@@ -38,14 +38,23 @@ class Compiled:
     def with_params(self, params: Mapping[str, str]) -> "Compiled":
         return compile_spec(self.source, {**self.overrides, **params})
 
+    def differing_params(self, other: "Compiled") -> tuple[str, ...]:
+        return _differing(self.graph.params, self.graph.params, other.graph.params)
+
 
 def compile_spec(source: Source, overrides: Mapping[str, str]) -> Compiled:
     """Raises SpecError only if there is no network to speak of."""
     program, diagnostics = load_program(source)
     graph, more = elaborate(program, read_overrides(program, overrides))
     defaults = spec_params(program) if overrides else {}
-    changed = (name for name in overrides if _plain(graph.params.get(name)) != _plain(defaults.get(name)))
-    return Compiled(source, overrides, graph, (*diagnostics, *more), tuple(changed))
+    changed = _differing(overrides, graph.params, defaults)
+    return Compiled(source, overrides, graph, (*diagnostics, *more), changed)
+
+
+def _differing(
+    names: Iterable[str], a: Mapping[str, Value], b: Mapping[str, Value]
+) -> tuple[str, ...]:
+    return tuple(name for name in names if _plain(a.get(name)) != _plain(b.get(name)))
 
 
 def _plain(value: Value | None) -> object:

@@ -2,13 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from math import prod
 from typing import NamedTuple
 
 from unetspec.analysis.shapes import Inference, Sized
 from unetspec.ir.graph import Node
 from unetspec.ir.ops import Norm
 from unetspec.ir.ops.base import Weight
-from math import prod
 
 
 class Parameters(NamedTuple):

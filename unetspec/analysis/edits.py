@@ -76,7 +76,7 @@ class EditSearch:
 
     def best(self, claim: Claim, measures: Measures) -> tuple[Edit, Measures] | None:
         """Among the edits that make the claim true, the one that leaves the fewest faults."""
-        found = []
+        found: list[tuple[int, int, Edit, Measures]] = []
         for edit in self._candidates(claim, measures):
             if not self.afford(measures):
                 break
@@ -122,7 +122,11 @@ class EditSearch:
 
 
 def _edits(
-    step: Step, block: str | None, choices: Mapping[str, Sequence[str]], program: Program, seen: set[int]
+    step: Step,
+    block: str | None,
+    choices: Mapping[str, Sequence[str]],
+    program: Program,
+    seen: set[int],
 ) -> Iterator[Edit]:
     row = step.row
     if row.broken or id(row) in seen:

@@ -19,7 +19,9 @@ def affine_text(affine: Affine, n: str = "n") -> str:
         return str(offset)
     factor = "" if slope.numerator == 1 else f"{slope.numerator}{'' if n == 'n' else ' × '}"
     if offset.denominator == 1:
-        return _plus(factor + n + (f"/{slope.denominator}" if slope.denominator > 1 else ""), int(offset))
+        return _plus(
+            factor + n + (f"/{slope.denominator}" if slope.denominator > 1 else ""), int(offset)
+        )
     divisor = slope.denominator
     return f"({_plus(factor + n, int(offset * divisor))})/{divisor}"
 

@@ -27,7 +27,9 @@ def _unread(steps: tuple[Step, ...], results: set[str], called: set[str]) -> Ite
     read = results.union(*(step.sources for step in steps))
     for step in steps:
         if step.row.name not in read:
-            hint = "check the `from` of the rows below; as it is, generated code leaves this row out"
+            hint = (
+                "check the `from` of the rows below; as it is, generated code leaves this row out"
+            )
             yield Diagnostic("unused", f"nothing uses `{step.row.name}`", step.row.span, hint)
         body: Body = step.body.rounds[0] if isinstance(step.body, Repeat) else step.body
         if isinstance(body, Call) and body.block.name not in called:
@@ -50,7 +52,9 @@ def activations(sized: Sized) -> Iterator[Diagnostic]:
             yield Diagnostic("double-activation", message, node.span, hint, (label,))
         if isinstance(op, Softmax | LogSoftmax) and sized.shapes.get(node.path, (0,))[-1] == 1:
             message = f"`{node.path}` takes a softmax over one channel, which is constant"
-            yield Diagnostic("softmax-one-channel", message, node.span, "use sigmoid, or 2 channels")
+            yield Diagnostic(
+                "softmax-one-channel", message, node.span, "use sigmoid, or 2 channels"
+            )
 
 
 def inherited_heads(graph: Graph) -> Iterator[Diagnostic]:
@@ -76,7 +80,9 @@ def off_centre(sized: Sized) -> Iterator[Diagnostic]:
     graph = sized.graph
     for fit in sized.inference.rules.fits:
         if fit.is_crop and fit.node in sized.shapes and sized.value(fit.axis, fit.remainder):
-            message = f"`{fit.node}` crops an odd number of pixels, so it is half a pixel off centre"
+            message = (
+                f"`{fit.node}` crops an odd number of pixels, so it is half a pixel off centre"
+            )
             hint = "use a lossless input size"
             yield Diagnostic("off-centre", message, graph.nodes[fit.node].span, hint)
     if None not in sized.sizes:

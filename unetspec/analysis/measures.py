@@ -47,7 +47,7 @@ class Measures:
     def fields(self) -> Fields | None:
         sized = self.clean if None in self.sized.sizes else self.sized
         try:
-            return sized and Fields(sized)
+            return Fields(sized) if sized else None
         except Unsolved:
             return None
 

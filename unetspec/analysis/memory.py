@@ -27,29 +27,37 @@ def peak_memory(sized: Sized, batch: int) -> Memory:
     values = {path: batch * prod(sized.concrete(path)) for path in sized.shapes}
     parameters = count_parameters(sized.inference, graph.nodes.values())
     assert parameters is not None
-    nodes = [node for node, _ in graph.ops()]
-    scratch = {node.path: _scratch(sized, node, values) for node in nodes}
-    last_read = {source: node.path for node in nodes for source in node.inputs}
-    freed_after = last_read | _held_by_variables(graph.steps)
-    for path in (*graph.inputs, *graph.outputs.values()):
-        freed_after.pop(path, None)
     inputs = sum(values[name] for name in graph.inputs)
-    inference = _forward_peak(nodes, values, scratch, freed_after)
-    training = _backward_peak(sized, nodes, values, scratch)
-    return Memory(
-        batch,
-        FLOAT * (inputs + inference + parameters.total),
-        FLOAT * (inputs + training + parameters.total + 2 * parameters.trainable),
-    )
+    training = inputs + _backward_peak(sized, values) + 2 * parameters.trainable
+    weights = FLOAT * parameters.total
+    return Memory(batch, weights + batch * activation_bytes(sized), weights + FLOAT * training)
 
 
-def _scratch(sized: Sized, node: Node, values: dict[str, int]) -> int:
+def activation_bytes(sized: Sized) -> int:
+    """The most that one sample's tensors take at once in inference."""
+    graph = sized.graph
+    values = {path: prod(sized.concrete(path)) for path in sized.shapes}
+    nodes = [node for node, _ in graph.ops()]
+    freed_after = {source: node.path for node in nodes for source in node.inputs}
+    freed: Counter[str] = Counter()
+    for path, after in (freed_after | _held_by_variables(graph.steps)).items():
+        if path not in graph.inputs and path not in graph.outputs.values():
+            freed[after] += values[path]
+    live = peak = sum(values[name] for name in graph.inputs)
+    for node in nodes:
+        live += values[node.path]
+        alias = values[node.path] if isinstance(node.op, ops.Dropout) else 0
+        peak = max(peak, live - alias + _scratch(node, values))
+        live -= freed[node.path]
+    return FLOAT * peak
+
+
+def _scratch(node: Node, values: dict[str, int]) -> int:
     """What an op holds only while it runs."""
     source, result = node.inputs[0], node.path
     if isinstance(node.op, ops.Convolution):
         # The kernels work on copies in their own layout, one side of which outlives the other.
-        weights = count_parameters(sized.inference, [node])
-        return max(values[source], values[result]) + (weights.total if weights else 0)
+        return max(values[source], values[result])
     return 2 * values[result] if isinstance(node.op, ops.MaxPool) else 0
 
 
@@ -77,23 +85,8 @@ def _held_inside(body: Body, source: str) -> dict[str, str]:
     return held
 
 
-def _forward_peak(
-    nodes: list[Node], values: dict[str, int], scratch: dict[str, int], freed_after: dict[str, str]
-) -> int:
-    freed: Counter[str] = Counter()
-    for path, after in freed_after.items():
-        freed[after] += values[path]
-    live = peak = 0
-    for node in nodes:
-        live += 0 if isinstance(node.op, ops.Dropout) else values[node.path]
-        peak = max(peak, live + scratch[node.path])
-        live -= freed[node.path]
-    return peak
-
-
-def _backward_peak(
-    sized: Sized, nodes: list[Node], values: dict[str, int], scratch: dict[str, int]
-) -> int:
+def _backward_peak(sized: Sized, values: dict[str, int]) -> int:
+    nodes = [node for node, _ in sized.graph.ops()]
     saved_until: dict[str, str] = {}  # the backward pass frees a tensor at its first reader
     own: Counter[str] = Counter()
     for node in nodes:
@@ -118,6 +111,6 @@ def _backward_peak(
                 gradients[source] = values[source]
                 live += values[source]
         copies = values[node.inputs[0]] if isinstance(node.op, ops.Convolution) else 0
-        peak = max(peak, live + (scratch[node.path] + copies if copies else 0))
+        peak = max(peak, live + (_scratch(node, values) + copies if copies else 0))
         live -= own[node.path] + gradients.pop(node.path, 0)
     return max(peak, live + 2 * largest)

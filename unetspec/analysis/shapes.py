@@ -90,7 +90,9 @@ def infer(
 def _input_shape(shape: Dimensions, nominal: Dimensions) -> Shape:
     *sizes, channels = shape
     follows = tuple(sizes) == nominal
-    return Shape(tuple(N if follows or size is None else Size(size) for size in sizes), channels or 0)
+    return Shape(
+        tuple(N if follows or size is None else Size(size) for size in sizes), channels or 0
+    )
 
 
 def _pinned(shape: Shape, at: Sequence[SizesAt], rules: Rules) -> Shape:
@@ -110,7 +112,10 @@ def _pinned(shape: Shape, at: Sequence[SizesAt], rules: Rules) -> Shape:
 def _apply(op: Op, inputs: list[Shape], rules: Rules) -> Shape:
     op.check_rank(inputs[0].rank)
     shape = op.infer(inputs, rules)
-    if shape is not inputs[0] and max(shape.channels, *map(_magnitude, shape.sizes), 0) > limits.MAGNITUDE:
+    if (
+        shape is not inputs[0]
+        and max(shape.channels, *map(_magnitude, shape.sizes), 0) > limits.MAGNITUDE
+    ):
         raise OpError("limit", "its size, stride or number of channels is beyond 2⁶²")
     return shape
 
@@ -158,8 +163,8 @@ class Sized:
             gap = self.value(condition.axis, condition[1] - condition[2])
             return gap is None or (gap == 0 if isinstance(condition, Equal) else gap >= 0)
         count = self._product(condition.sizes)
-        return count in (None, condition.count) or (
-            not condition.exactly and (count or 0) > condition.count
+        return count in (None, condition.positions) or (
+            not condition.exactly and (count or 0) > condition.positions
         )
 
     @cached_property
@@ -170,7 +175,10 @@ class Sized:
                 broken[condition.node] = condition
         if not broken:
             return self._all, broken
-        shapes, causes = {name: self._all[name] for name in self.graph.inputs if name in self._all}, {}
+        shapes, causes = (
+            {name: self._all[name] for name in self.graph.inputs if name in self._all},
+            {},
+        )
         for path, node in self.graph.nodes.items():
             if path in self._all and all(source in shapes for source in node.inputs):
                 if path in broken:

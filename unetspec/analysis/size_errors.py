@@ -89,7 +89,9 @@ def _working_sizes(sized: Sized, axes: list[AxisSizes | None]) -> str | None:
 
 def _coupled(sized: Sized, node: Node, condition: Product) -> Diagnostic:
     sizes = shape_text(sized.value(axis, size) for axis, size in enumerate(condition.sizes))
-    message = f"`{node.path}`: {condition.problem}" + (f"; the size here is {sizes}" if sizes else "")
+    message = f"`{node.path}`: {condition.problem}" + (
+        f"; the size here is {sizes}" if sizes else ""
+    )
     if not condition.exactly:
         return Diagnostic("too-small", message, node.span, "use a larger input, or another norm")
     nominal = nominal_sizes(sized.graph)

@@ -117,7 +117,9 @@ def canonical(parts: Sequence[Progression]) -> SizeSet | None:
     unbroken = SizeSet(lowest + gap + 1, None, period, residues)
     start = unbroken.at_least(1) or 0
     also = tuple(
-        n for n in range(lowest, settled) if member[n - lowest] and (n < start or n % period not in regular)
+        n
+        for n in range(lowest, settled)
+        if member[n - lowest] and (n < start or n % period not in regular)
     )
     if len(also) > MOST_LISTED:
         raise Unsolved
@@ -130,8 +132,4 @@ def _residues(pattern: bytearray, start: int, period: int) -> tuple[int, ...]:
 
 def _shortest_period(pattern: bytearray) -> int:
     view = memoryview(pattern)
-    return next(
-        shift
-        for shift in range(1, len(pattern) + 1)
-        if pattern.startswith(view[shift:])
-    )
+    return next(shift for shift in range(1, len(pattern) + 1) if pattern.startswith(view[shift:]))

@@ -42,7 +42,8 @@ class Case(NamedTuple):
             return None
         stretch = 0 if kept == 1 else every  # one size needs no further splitting
         lines = {
-            atom: Line(start + rise * skip, rise * stretch) for atom, (start, rise) in self.lines.items()
+            atom: Line(start + rise * skip, rise * stretch)
+            for atom, (start, rise) in self.lines.items()
         }
         return Case(Progression(first + step * skip, step * every, kept), lines)
 

@@ -45,8 +45,8 @@ class Obstacle(NamedTuple):
         return {"exact": False, "row": self.row, "reason": self.reason}
 
 
-def tiling(measures: Measures) -> Tiling | Obstacle | None:
-    """For the first output, at the best sizes of the same residue as `measures.clean`."""
+def tiling(measures: Measures, sizes: tuple[int, ...] | None = None) -> Tiling | Obstacle | None:
+    """For the first output, on an image of these sizes: by default the best near the nominal."""
     graph, shapes = measures.graph, measures.inference.shapes
     if not measures.inference.complete or not measures.sized.sizes:
         return None
@@ -61,13 +61,17 @@ def tiling(measures: Measures) -> Tiling | Obstacle | None:
         return Obstacle(output, "has no known run of ever larger sizes")
     alignments = []
     for axis, best in enumerate(sets):
-        sizes = {shapes[node.path].sizes[axis] for node, _ in nodes if shapes[node.path].rank > axis}
-        periods = (lcm(size.period, size.trend.slope.denominator) for size in sizes)
+        formulas = {
+            shapes[node.path].sizes[axis] for node, _ in nodes if shapes[node.path].rank > axis
+        }
+        periods = (lcm(size.period, size.trend.slope.denominator) for size in formulas)
         alignments.append(lcm(best.period, *periods))
     if max(alignments) > LONGEST_TABLE:
         return Obstacle(output, "has too long a period")
-    near = measures.clean.sizes
-    far = measures.inference.at(tuple((n or 0) + FAR // a * a for n, a in zip(near, alignments, strict=True)))
+    near = sizes or measures.clean.sizes
+    far = measures.inference.at(
+        tuple((n or 0) + FAR // a * a for n, a in zip(near, alignments, strict=True))
+    )
     if far.failures:
         return Obstacle(far.failures[0].node, "does not run on large images")
     reflects = any(isinstance(op, Pad) and op.mode == "reflect" for _, op in nodes)
@@ -95,12 +99,14 @@ def _halo(far: Sized, nodes: list[Node], axis: int) -> tuple[int, int]:
         if len(far.shapes[node.path]) > 1:
             length = far.concrete(node.path)[axis]
             read = footprints(far, node.path, axis)
-            spans = [_exact_outputs(exact[source], f, length) for source, f in read if source in exact]
+            spans = [
+                _exact_outputs(exact[source], f, length) for source, f in read if source in exact
+            ]
             start = max((span.start for span in spans), default=0)
             exact[node.path] = range(start, min((span.stop for span in spans), default=length))
-    start, jump = margin(far, nodes[-1].path, axis)
+    origin, jump = margin(far, nodes[-1].path, axis)
     span = exact[nodes[-1].path]
-    return ceil(start + span.start * jump), ceil(size - start - span.stop * jump)
+    return ceil(origin + span.start * jump), ceil(size - origin - span.stop * jump)
 
 
 def _exact_outputs(source: range, footprint: Footprint, length: int) -> range:
@@ -118,7 +124,9 @@ def _exact_outputs(source: range, footprint: Footprint, length: int) -> range:
     return range(start, stop)
 
 
-def _obstacle(shapes: Mapping[str, Shape], node: Node, op: Op, axes: list[AxisSizes | None]) -> str | None:
+def _obstacle(
+    shapes: Mapping[str, Shape], node: Node, op: Op, axes: list[AxisSizes | None]
+) -> str | None:
     sources = [shapes[source] for source in node.inputs]
     result = shapes[node.path]
     if op.sees_whole_image and sources[0].rank:

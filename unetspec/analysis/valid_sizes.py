@@ -12,6 +12,8 @@ from unetspec.diagnostics import UnetspecError, shape_text
 from unetspec.ir.ops.rules import AtLeast, Equal
 from unetspec.ir.sizes import N, Size
 
+Among = Literal["runs", "lossless", "best"]
+
 
 class Affine(NamedTuple):
     slope: Fraction
@@ -30,12 +32,14 @@ class AxisSizes:
         same = [Demand(output - N if output else Size(1), exactly=True)]
         preserved = self._solver.solve(same, self._runs)
         self.preserved = _as_set(preserved)
-        best = self._solver.solve(same, self._lossless) or preserved or self._lossless or self._runs
+        choices = (self._solver.solve(same, self._lossless), preserved, self._lossless)
+        endless = (cases for cases in choices if any(c.sizes.length is None for c in cases))
+        best = next(endless, self._runs)
         self.best = _as_set(best)  # the sizes to train and predict at
         self._cases = {"runs": self._runs, "lossless": self._lossless, "best": best}
         self._affine: dict[tuple[Size, str], Affine | None] = {}
 
-    def affine(self, size: Size, among: Literal["runs", "lossless", "best"]) -> Affine | None:
+    def affine(self, size: Size, among: Among) -> Affine | None:
         """`size` as slope * n + offset, if that holds throughout the set."""
         if (size, among) not in self._affine:
             try:
@@ -53,13 +57,11 @@ class AxisSizes:
                 return None
         return None if offset is None else Affine(slope, offset)
 
-    def smallest_covering(self, wanted: int) -> int | None:
-        """The smallest size whose output has at least `wanted`: a lossless one if there is one."""
-        if self._output is None:
-            return None
-        covers = [Demand(self._output - wanted, exactly=False)]
-        cases = Solver().solve(covers, self._lossless) or Solver().solve(covers, self._runs)
-        return min((case.sizes.first for case in cases), default=None)
+    def smallest_covering(self, wanted: int, *among: Among) -> int | None:
+        """The smallest size whose output has at least `wanted`, in the first set that has one."""
+        covers = [Demand(self._output - wanted, exactly=False)] if self._output else []
+        found = (Solver().solve(covers, self._cases[name]) for name in among if covers)
+        return min((case.sizes.first for case in next(filter(None, found), [])), default=None)
 
     def to_json(self) -> dict[str, object]:
         sets = {"runs": self.runs, "lossless": self.lossless, "preserved": self.preserved}
@@ -120,7 +122,10 @@ def nearest_working(
 
 def input_for_output(axes: list[AxisSizes | None], wanted: tuple[int, ...]) -> tuple[int, ...]:
     try:
-        sizes = [axis and axis.smallest_covering(n) for axis, n in zip(axes, wanted, strict=True)]
+        sizes = [
+            axis and axis.smallest_covering(n, "lossless", "runs")
+            for axis, n in zip(axes, wanted, strict=True)
+        ]
     except Unsolved:
         sizes = [None]
     if None in sizes:

@@ -37,7 +37,9 @@ def judge(claims: Sequence[Claim], measures: Measures) -> tuple[list[Diagnostic]
         elif mended is not measures and holds(claim, mended) is not False:
             followers[len(reports) - 1] = followers.get(len(reports) - 1, 0) + 1
         else:
-            report = Diagnostic("false-claim", message, span, testing.other_convention(claim, measures))
+            report = Diagnostic(
+                "false-claim", message, span, testing.other_convention(claim, measures)
+            )
             if not report.help:
                 report, mended = _explained(report, claim, mended, search)
             reports.append(report)
@@ -60,7 +62,9 @@ def _explained(
         caveat = ", but break something else" if faults >= options[0][0] else ""
         hint = f"{edit} would make it true{caveat}; {ERRATUM_HINT}"
         written = edit.row.arguments.get(edit.key)
-        report = replace(report, labels=(Label(written.span, f"or {edit.text} here"),) if written else labels)
+        report = replace(
+            report, labels=(Label(written.span, f"or {edit.text} here"),) if written else labels
+        )
         options.append((faults, edited))
     paths = testing.paths_of(claim, measures.graph)
     if claim.key in SHAPES and paths and None not in claim.claimed:
@@ -75,7 +79,8 @@ def _needless_errata(claims: Sequence[Claim], measures: Measures) -> list[Diagno
     justified = {
         id(claim.expectation)
         for claim in claims
-        if claim.expectation.erratum and (not holds(claim, measures) or None in measures.sized.sizes)
+        if claim.expectation.erratum
+        and (not holds(claim, measures) or None in measures.sized.sizes)
     }
     message, hint = "this `erratum` excuses nothing: no claim beside it is false", "remove it"
     return [

@@ -20,7 +20,9 @@ def total(parts: Iterable[tuple[Expression, Number]]) -> Expression:
     waiting = list(parts)[::-1]
     while waiting:
         part, factor = waiting.pop()
-        symbol, (a, b) = (part.symbol, part.operands[:2]) if isinstance(part, Operation) else ("", (0, 0))
+        symbol, (a, b) = (
+            (part.symbol, part.operands[:2]) if isinstance(part, Operation) else ("", (0, 0))
+        )
         if symbol in ("+", "-"):
             waiting += [(b, factor if symbol == "+" else -factor), (a, factor)]
         elif symbol == "*" and isinstance(b, Number):
@@ -34,7 +36,7 @@ def total(parts: Iterable[tuple[Expression, Number]]) -> Expression:
     result: Expression = 0
     for part, factor in sorted(factors.items(), key=lambda item: (item[1] < 0, item[0] == 1)):
         if factor:
-            size = abs(factor) if result else factor
+            size = -factor if result and factor < 0 else factor
             term = part if size == 1 else combine("*", part, size)
             result = combine("+" if factor > 0 else "-", result, term) if result else term
     return result
@@ -49,7 +51,10 @@ def python(expression: Expression, name_of: Callable[[Param], str], weakest: int
         return f"{expression.symbol}({', '.join(python(o, name_of) for o in expression.operands)})"
     strength = PRECEDENCE[expression.symbol]
     left, right = expression.operands
-    text = f"{python(left, name_of, strength)} {expression.symbol} {python(right, name_of, strength + 1)}"
+    text = (
+        f"{python(left, name_of, strength)} {expression.symbol} "
+        f"{python(right, name_of, strength + 1)}"
+    )
     return f"({text})" if strength < weakest else text
 
 
@@ -58,4 +63,6 @@ def is_integral(expression: Expression, param_is_whole: Callable[[Param], bool])
     if isinstance(expression, Operation):
         operands = (is_integral(operand, param_is_whole) for operand in expression.operands)
         return expression.symbol != "/" and all(operands)
-    return param_is_whole(expression) if isinstance(expression, Param) else isinstance(expression, int)
+    return (
+        param_is_whole(expression) if isinstance(expression, Param) else isinstance(expression, int)
+    )

@@ -42,6 +42,8 @@ def _broadcast(site: Site) -> Expression:
     if widest > 1:
         return formulas[0]
     # All have one channel now, but a param may widen any of them.
-    parts = (f.operands if isinstance(f, Operation) and f.symbol == "max" else (f,) for f in formulas)
+    parts = (
+        f.operands if isinstance(f, Operation) and f.symbol == "max" else (f,) for f in formulas
+    )
     open_ones = list(dict.fromkeys(f for part in parts for f in part if not isinstance(f, Number)))
     return Operation("max", tuple(open_ones)) if open_ones[1:] else next(iter(open_ones), 1)

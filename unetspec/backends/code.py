@@ -48,7 +48,9 @@ def after(start: str, code: Code) -> Code | None:
     """The rest of `code`, if it starts that way."""
     if isinstance(code, str):
         return code.removeprefix(start) if code.startswith(start) else None
-    return code._replace(head=code.head.removeprefix(start)) if code.head.startswith(start) else None
+    return (
+        code._replace(head=code.head.removeprefix(start)) if code.head.startswith(start) else None
+    )
 
 
 def flat(code: Code) -> str:
@@ -98,7 +100,8 @@ def uniform(values: Sequence[object]) -> str:
 
 def docstring(paragraphs: Iterable[str | Sequence[str] | None], depth: int) -> str:
     """Any text stays text. A paragraph given as a list is a heading and its bullets."""
-    indent, blocks = INDENT * depth, []
+    indent = INDENT * depth
+    blocks: list[str] = []
     for paragraph in filter(None, paragraphs):
         head, *bullets = [paragraph] if isinstance(paragraph, str) else paragraph
         lines = _wrapped(head, indent, indent if blocks else indent + '"""')
@@ -113,7 +116,9 @@ def _wrapped(text: str, indent: str, first: str) -> list[str]:
     words = " ".join(text.split())
     safe = "".join(c if c.isprintable() and c != "\\" else ascii(c)[1:-1] for c in words)
     safe = re.sub(r'^"|"(?="|$)', r'\\"', safe) or "."
-    wrapper = textwrap.TextWrapper(WIDTH, first, indent, break_long_words=False, break_on_hyphens=False)
+    wrapper = textwrap.TextWrapper(
+        WIDTH, first, indent, break_long_words=False, break_on_hyphens=False
+    )
     return wrapper.wrap(safe)
 
 

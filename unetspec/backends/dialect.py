@@ -10,6 +10,8 @@ from unetspec.ir.arguments import Dimensions
 from unetspec.ir.expressions import Param
 from unetspec.ir.ops import Op
 
+Imports = Sequence[Sequence[tuple[str, str]]]
+
 
 @dataclass
 class Definition:
@@ -59,7 +61,7 @@ class Rounds(NamedTuple):
 class Dialect(Protocol):
     name: str
     needs_channels: bool
-    imports: Sequence[Sequence[tuple[str, str]]]  # groups of (module, name); "" for a plain import
+    imports: Imports  # groups of (module, name); "" for a plain import
     reserved_attributes: frozenset[str]
 
     def definition_name(self, block: str) -> str: ...
@@ -73,7 +75,9 @@ class Dialect(Protocol):
 
     def emit_activated(self, layer: Site, activation: Site) -> Code: ...
 
-    def emit_call(self, frame: Frame, use: Use, inputs: list[str], path: str, attribute: str) -> Code: ...
+    def emit_call(
+        self, frame: Frame, use: Use, inputs: list[str], path: str, attribute: str
+    ) -> Code: ...
 
     def emit_repeat(
         self, frame: Frame, rounds: Rounds, inputs: list[str], path: str, attribute: str
@@ -81,5 +85,7 @@ class Dialect(Protocol):
 
     def define(self, definition: Definition) -> str: ...
 
-    def define_network(self, definition: Definition, outputs: dict[str, str], guarded: str | None) -> str:
+    def define_network(
+        self, definition: Definition, outputs: dict[str, str], guarded: str | None
+    ) -> str:
         """`guarded` is the input whose size `check_size` must see, if there is such a function."""

@@ -36,7 +36,7 @@ class Frame:
         return self.graph.params[param.name].data if param.of_spec else self.values[param]
 
     def code(self, formula: Expression, real: bool = False, kept: bool = False) -> str:
-        """`real` says that the result need not be an int; `kept`, that params are read off `self`."""
+        """`real`: the result need not be an int. `kept`: params are read off `self`."""
         if isinstance(formula, Param) and self._baked(formula):
             return literal(self.data(formula))
         formula = arithmetic.substitute(formula, self._open_or_baked)
@@ -47,7 +47,11 @@ class Frame:
 
         if real or self._integral(formula):
             return arithmetic.python(formula, name_of)
-        if isinstance(formula, Operation) and formula.symbol == "/" and all(map(self._integral, formula.operands)):
+        if (
+            isinstance(formula, Operation)
+            and formula.symbol == "/"
+            and all(map(self._integral, formula.operands))
+        ):
             return arithmetic.python(Operation("//", formula.operands), name_of)
         return f"round({arithmetic.python(formula, name_of)})"
 

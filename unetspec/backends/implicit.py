@@ -45,7 +45,9 @@ class ImplicitBlocks:
             sources = (row,)
         kinds = [_op(node).kind.replace("_", " ") for node in nodes]
         description = ", then ".join(kinds).capitalize() + "."
-        return Call(Block(name, inputs, {}, (), nodes[0].span, description), arguments, tuple(steps))
+        return Call(
+            Block(name, inputs, {}, (), nodes[0].span, description), arguments, tuple(steps)
+        )
 
 
 def _op(node: Node) -> Op:

@@ -21,8 +21,9 @@ from unetspec.diagnostics import listed
 TEMPLATES = Path(__file__).with_name("templates")
 # What generated code refers to, and the one-letter names that linters refuse.
 ALWAYS_RESERVED = frozenset(
-    "self name super range round min max int float bool str tuple list dict len next all zip "
-    "enumerate reversed slice ValueError build_model check_size size_works nearest_size l O I".split()
+    """self name super range round min max int float bool str tuple list dict len next all any abs
+    zip map getattr isinstance enumerate reversed slice ValueError build_model check_size
+    size_works nearest_size l O I""".split()
 )
 
 
@@ -65,7 +66,7 @@ def print_module(measures: Measures, dialect: Dialect) -> Generated:
 @cache
 def _template() -> jinja2.Template:
     text = (TEMPLATES / "module.py.jinja").read_text(encoding="utf-8")
-    return jinja2.Template(text, trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True)
+    return jinja2.Environment(trim_blocks=True, lstrip_blocks=True).from_string(text)
 
 
 @cache
@@ -80,8 +81,10 @@ def _helpers(backend: str) -> dict[str, Helper]:
             name, start = ast.unparse(node.targets[0]), node.lineno
         else:
             continue
-        helpers[name] = Helper("\n".join(lines[start - 1 : node.end_lineno]), frozenset(_names_in(node)))
-    return helpers
+        helpers[name] = Helper(
+            "\n".join(lines[start - 1 : node.end_lineno]), frozenset(_names_in(node))
+        )
+    return {name: helper for name, helper in helpers.items() if name not in ALWAYS_RESERVED}
 
 
 def _names_in(tree: ast.AST) -> Iterator[str]:
@@ -89,17 +92,21 @@ def _names_in(tree: ast.AST) -> Iterator[str]:
 
 
 def _import_lines(group: Sequence[tuple[str, str]], used: set[str]) -> str:
-    lines, members = [], defaultdict(list)
+    lines: list[str] = []
+    members: defaultdict[str, list[str]] = defaultdict(list)
     for module, name in group:
         if name.rpartition(" ")[2] in used:
             (members[module] if module else lines).append(name if module else f"import {name}")
-    return "\n".join([*lines, *(f"from {m} import {', '.join(names)}" for m, names in members.items())])
+    return "\n".join(
+        [*lines, *(f"from {m} import {', '.join(names)}" for m, names in members.items())]
+    )
 
 
 def _docstring(measures: Measures, dialect: Dialect) -> str:
     program = measures.graph.program
     inputs = (
-        f"`{name}` at {dialect.shape_comment(measures.sized.shapes[name])}" for name in measures.graph.inputs
+        f"`{name}` at {dialect.shape_comment(measures.sized.shapes[name])}"
+        for name in measures.graph.inputs
     )
     layout = "(N, C, *spatial)" if dialect.needs_channels else "(N, *spatial, C)"
     rules = [f"({axis.runs if axis else 'unknown'})" for axis in measures.axes]

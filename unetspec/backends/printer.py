@@ -40,7 +40,7 @@ class Printer:
         self.globals = Names(reserved, local, {"x"})
         self.variants: Counter[str] = Counter()
         self.positions = {
-            condition.sizes: condition.count
+            condition.sizes: condition.positions
             for condition in reversed(measures.inference.rules.conditions)
             if isinstance(condition, Product) and condition.exactly
         }
@@ -65,7 +65,9 @@ class Printer:
         self, path: str, attribute: str, values: Mapping[Param, object], inputs: Sequence[str]
     ) -> Frame:
         names = Names(self.reserved, self.globals.taken)
-        frame = Frame(self.graph, path, attribute, values, names, Names(self.dialect.reserved_attributes))
+        frame = Frame(
+            self.graph, path, attribute, values, names, Names(self.dialect.reserved_attributes)
+        )
         frame.inputs = {name: names.take(name) for name in inputs}
         return frame
 
@@ -89,7 +91,9 @@ class Printer:
         for index, step in enumerate(live):
             name = step.row.name
             passing = name not in results and last_read.get(name, index + 1) == index + 1
-            loses_name = step.row.named and isinstance(step.body, Node) and not self.has_weights(step.body)
+            loses_name = (
+                step.row.named and isinstance(step.body, Node) and not self.has_weights(step.body)
+            )
             target = chain if passing and not loses_name else frame.names.take(name)
             sources = [operands.get(source, Operand("", 0)) for source in step.sources]
             code, channels, used = self.row(frame, step, sources, target)
@@ -114,7 +118,9 @@ class Printer:
             site = self.site(frame, nodes[0], step.row.name, operands, target)
             channels = output_channels(site)
             if nodes[1:]:
-                code = self.dialect.emit_activated(site, self.site(frame, nodes[1], "", operands, target))
+                code = self.dialect.emit_activated(
+                    site, self.site(frame, nodes[1], "", operands, target)
+                )
             else:
                 code = self.dialect.emit(site)
             if site.attribute:
@@ -126,14 +132,17 @@ class Printer:
             if result_of(body.rounds[0]).path in self.graph.used:
                 return self.repeat(frame, body, operands, path, attribute)
             # The block ignores its first input, so only the last round counts.
-            body, path = body.rounds[-1], f"{path}.{len(body.rounds) - 1}"
+            path += f".{len(body.rounds) - 1}"
+            body = body.rounds[-1]
         printed = self.block(body, path, f"{frame.attribute_path}{attribute}.")
         use, channels = self.use(frame, printed, operands)
         used = self.used_positions(printed)
         inputs = [operands[position].variable for position in used]
         return self.dialect.emit_call(frame, use, inputs, path, attribute), channels, used
 
-    def site(self, frame: Frame, node: Node, row: str, operands: list[Operand], target: str) -> Site:
+    def site(
+        self, frame: Frame, node: Node, row: str, operands: list[Operand], target: str
+    ) -> Site:
         assert node.op is not None
         shapes = [self.measures.inference.shapes[source] for source in node.inputs]
         positions = self.positions.get(shapes[0].sizes)
@@ -149,7 +158,9 @@ class Printer:
         first, *others = operands
         uses = []
         for index, one in enumerate(body.rounds):
-            printed = self.block(one, f"{path}.{index}", f"{frame.attribute_path}{attribute}.{index}.")
+            printed = self.block(
+                one, f"{path}.{index}", f"{frame.attribute_path}{attribute}.{index}."
+            )
             use, channels = self.use(frame, printed, [first, *others])
             uses.append(use)
             first = first._replace(channels=channels)
@@ -159,7 +170,11 @@ class Printer:
         times = len(uses) if body.times.formula is None else body.times.formula
         more = frame.code(total([(times, 1), (skip, -1)])) if regular else ""
         short = more.isdigit() and len(uses) <= LONGEST_WRITTEN_OUT and self.dialect.needs_channels
-        rounds = Rounds(uses[:skip], following, more) if regular and not short else Rounds(uses, None, "")
+        rounds = (
+            Rounds(uses[:skip], following, more)
+            if regular and not short
+            else Rounds(uses, None, "")
+        )
         used = self.used_positions(printed)
         inputs = [operands[position].variable for position in used]
         return self.dialect.emit_repeat(frame, rounds, inputs, path, attribute), channels, used
@@ -175,7 +190,12 @@ class Printer:
         order = [*values, *(Param(name, of_spec=True) for name in self.graph.params)]
         params = [param for param in order if param in frame.params] if frame.params else []
         used = [name for name in names if name in read]
-        key = (call.block.name, call.block.description, *params, *(line.code for line in frame.members + frame.body))
+        key = (
+            call.block.name,
+            call.block.description,
+            *params,
+            *(line.code for line in frame.members + frame.body),
+        )
         if key not in self.definitions:
             name = self.global_name(call.block.name)
             self.definitions[key] = Definition(name, call.block.description, frame, used, params)
@@ -184,7 +204,9 @@ class Printer:
             definition.frame.types[param] |= kinds
         return Printed(call, definition, operands[call.steps[-1].row.name].channels)
 
-    def use(self, frame: Frame, printed: Printed, operands: Sequence[Operand]) -> tuple[Use, Expression]:
+    def use(
+        self, frame: Frame, printed: Printed, operands: Sequence[Operand]
+    ) -> tuple[Use, Expression]:
         """A call's arguments and its output channels, in the caller's terms."""
         call, definition = printed.call, printed.definition
         channels = {
@@ -196,7 +218,11 @@ class Printer:
             if param.of_spec or param in channels:
                 return channels.get(param, param)
             value = call.arguments[param.name]
-            return value.data if value.formula is None and isinstance(value.data, Number) else value.formula or 0
+            return (
+                value.data
+                if value.formula is None and isinstance(value.data, Number)
+                else value.formula or 0
+            )
 
         def code_of(param: Param) -> str:
             value = None if param.of_spec or param in channels else call.arguments[param.name]
@@ -207,6 +233,10 @@ class Printer:
         use = Use(
             definition.name,
             tuple(code_of(param) for param in definition.params if param in channels),
-            tuple((definition.frame.params[p], code_of(p)) for p in definition.params if p not in channels),
+            tuple(
+                (definition.frame.params[p], code_of(p))
+                for p in definition.params
+                if p not in channels
+            ),
         )
         return use, substitute(printed.channels, formula_of)

@@ -30,7 +30,11 @@ def size_guard(measures: Measures) -> Guard | None:
     }
     if not coupled and set(sets) <= {EVERY_SIZE}:
         return None
-    tests = [] if set(sets) == {EVERY_SIZE} else list(map(_test, sets if len(set(sets)) > 1 else sets[:1]))
+    tests = (
+        []
+        if set(sets) == {EVERY_SIZE}
+        else list(map(_test, sets if len(set(sets)) > 1 else sets[:1]))
+    )
     example = measures.clean if None in measures.sized.sizes and measures.clean else measures.sized
     reach = max(runs.min + runs.period for runs in sets)
     return Guard(tests, reach, list(coupled), literal(example.sizes))
@@ -53,4 +57,4 @@ def _coupled_test(condition: Product) -> str:
         text = formula_text(size, f"sizes[{axis}]", python=True)
         factors.append(f"({text})" if len(size.terms) + bool(size.constant) > 1 else text)
     product = " * ".join(factors)
-    return f"{product} {'!=' if condition.exactly else '<'} {condition.count}"
+    return f"{product} {'!=' if condition.exactly else '<'} {condition.positions}"

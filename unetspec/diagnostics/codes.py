@@ -5,6 +5,7 @@ from typing import Literal
 Severity = Literal["error", "warning", "note"]
 
 ErrorCode = Literal[
+    "unreadable",
     "encoding",
     "syntax",
     "empty-spec",

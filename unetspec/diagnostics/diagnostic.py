@@ -17,6 +17,7 @@ class Source:
 
     name: str
     text: str
+    data: bytes = b""  # the file itself, which a MODEL keeps as the user wrote it
 
     @cached_property
     def lines(self) -> list[str]:

@@ -26,7 +26,7 @@ def _lines(diagnostic: Diagnostic) -> Iterator[str]:
     margin = " " * max(len(str(at.line)) for at, _, _ in marks)
     yield f"{diagnostic.severity}[{diagnostic.code}]: {diagnostic.message}"
     source, last_excerpt = None, None
-    for at, symbol, text in marks:
+    for at, symbol, text in marks if span.source.text else ():
         if at.source is not source:
             source = at.source
             place = span if source is span.source else at
@@ -38,6 +38,8 @@ def _lines(diagnostic: Diagnostic) -> Iterator[str]:
         last_excerpt = at.line, line
         underline = symbol * max(1, min(at.length, len(line) - start))
         yield f"{margin} | {' ' * start}{underline} {text}".rstrip()
+    if not span.source.text:
+        yield f"{margin}--> {span.source.name}"
     if diagnostic.help:
         yield f"{margin} = help: {diagnostic.help}"
 

@@ -65,7 +65,9 @@ def build_parts(
     span: Span,
 ) -> list[Part]:
     """The ops of one row. `given` holds the arguments that need no evaluation."""
-    written = {key: item for key, item in {**defaults.get(kind, {}), **own}.items() if key not in given}
+    written = {
+        key: item for key, item in {**defaults.get(kind, {}), **own}.items() if key not in given
+    }
     values = evaluate_all(written, scope)
     failed = written.keys() - values.keys()
     fused = {key: values.pop(key) for key in FUSED_FAMILIES if key in values}
@@ -141,7 +143,9 @@ def validate(
 ) -> Model:
     """Validate with pydantic, and report each of its errors at the value's own place."""
     try:
-        return model.model_validate({k: value.data for k, value in values.items()} | {**(given or {})})
+        return model.model_validate(
+            {k: value.data for k, value in values.items()} | {**(given or {})}
+        )
     except ValidationError as error:
         details = error.errors()
     known = list(model.model_fields)

@@ -59,7 +59,9 @@ class _Elaborator:
         for name, written in self.program.params.items():
             if is_null(written):
                 hint = f"give it a default, or pass `--set {name}=VALUE`"
-                self.ledger.fail(Diagnostic("missing-key", f"`{name}` has no value", written.span, hint))
+                self.ledger.fail(
+                    Diagnostic("missing-key", f"`{name}` has no value", written.span, hint)
+                )
                 self.scope.known[name] = None
         return _settled(self.scope, self.program.params)
 
@@ -72,7 +74,9 @@ class _Elaborator:
                 raise self.ledger.fail(bad_value(name, cause, value, self.scope)) from None
         except Reported:
             return Input(name, None, None, written.span)
-        items = [self.scope.evaluate(i) for i in written.items] if isinstance(written, Items) else []
+        items = (
+            [self.scope.evaluate(i) for i in written.items] if isinstance(written, Items) else []
+        )
         if items:
             self.ledger.fixed.update(*(item.roots for item in items[:-1]))
             return Input(name, shape, items[-1].formula, written.span)
@@ -89,7 +93,9 @@ class _Elaborator:
                 step = self.row(row, prefix + row.name, paths, steps, scope)
             except Reported:
                 known = tuple(paths[name] for name in row.sources if name in paths)
-                step = Step(row, row.sources, known, Node(prefix + row.name, None, known, row.span, {}))
+                step = Step(
+                    row, row.sources, known, Node(prefix + row.name, None, known, row.span, {})
+                )
             steps[row.name] = step
             paths[row.name] = result_of(step.body).path
         return tuple(steps.values())
@@ -108,7 +114,9 @@ class _Elaborator:
         if block:
             arguments = self.arguments(block, row, scope)
         else:
-            parts = build_parts(row.op, row.arguments, given, self.program.defaults, scope, row.span)
+            parts = build_parts(
+                row.op, row.arguments, given, self.program.defaults, scope, row.span
+            )
 
         def apply(at: str, chained: str) -> Node | Fused | Call:
             if block:
@@ -160,7 +168,9 @@ class _Elaborator:
         message = "`indices` must name a `max_pool` row of the same block, without `repeat`"
         raise self.ledger.fail(Diagnostic("bad-value", message, row.arguments["indices"].span))
 
-    def nodes(self, parts: list[Part], row: Row, path: str, inputs: tuple[str, ...]) -> Node | Fused:
+    def nodes(
+        self, parts: list[Part], row: Row, path: str, inputs: tuple[str, ...]
+    ) -> Node | Fused:
         self.make_room(len(parts), row)
         self.ops += len(parts)
         self.ledger.spend(len(inputs), row.span)
@@ -181,10 +191,17 @@ class _Elaborator:
         return values
 
     def call(
-        self, block: Block, arguments: dict[str, Value], row: Row, path: str, inputs: tuple[str, ...]
+        self,
+        block: Block,
+        arguments: dict[str, Value],
+        row: Row,
+        path: str,
+        inputs: tuple[str, ...],
     ) -> Call:
         if block.name in self.calling:
-            cycle = listed(f"`{name}`" for name in self.calling[self.calling.index(block.name) + 1 :])
+            cycle = listed(
+                f"`{name}`" for name in self.calling[self.calling.index(block.name) + 1 :]
+            )
             message = f"`{block.name}` calls itself" + (f" through {cycle}" if cycle else "")
             raise self.ledger.fail(Diagnostic("recursion", message, row.span))
         if len(self.calling) >= limits.NESTING:
@@ -194,7 +211,9 @@ class _Elaborator:
         own = {name: value._replace(formula=Param(name)) for name, value in arguments.items()}
         scope = Scope(self.ledger, own, {}, self.scope)
         self.calling.append(block.name)
-        steps = self.rows(block.rows, f"{path}.", dict(zip(block.inputs, inputs, strict=True)), scope)
+        steps = self.rows(
+            block.rows, f"{path}.", dict(zip(block.inputs, inputs, strict=True)), scope
+        )
         self.calling.pop()
         return Call(block, arguments, steps)
 

@@ -56,7 +56,10 @@ def calculate(symbol: str, operands: list[Number]) -> Number:
 
 
 def _bounded(number: Number) -> Number:
-    if abs(number) > limits.MAGNITUDE or number.denominator > limits.MAGNITUDE**6:
+    if (
+        not -limits.MAGNITUDE <= number <= limits.MAGNITUDE
+        or number.denominator > limits.MAGNITUDE**6
+    ):
         raise ExpressionError("the number is out of range")
     return number.numerator if number.denominator == 1 else number
 

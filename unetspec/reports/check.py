@@ -7,9 +7,10 @@ from unetspec.analysis.findings import Findings, Layer
 from unetspec.analysis.tiling import Obstacle, Tiling
 from unetspec.diagnostics import render, shape_text
 from unetspec.diagnostics.wording import printable
+from unetspec.reports.text import aligned, bytes_text, short_count
 
 HEADINGS = ("row", "op", "from", "output", "size for input n", "parameters", "MACs", "field")
-FIRST_NUMERIC = 5
+NUMERIC = (5, 6, 7)
 
 
 class Report(Findings):
@@ -24,17 +25,8 @@ class Report(Findings):
         """The layer table and the summary, without the diagnostics."""
         if not self.layers:
             return ""
-        rows = [HEADINGS, *self._rows()]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = [self._title(), ""]
-        for row in rows:
-            cells = (
-                cell.rjust(width) if index >= FIRST_NUMERIC else cell.ljust(width)
-                for index, (cell, width) in enumerate(zip(row, widths, strict=True))
-            )
-            lines.append("  ".join(cells).rstrip())
-        lines += ["", *(f"{label:<16} {text}" for label, text in self._summary())]
-        return "\n".join(map(printable, lines))
+        layers = aligned([HEADINGS, *self._rows()], NUMERIC)
+        return "\n\n".join([printable(self._title()), layers, aligned(list(self._summary()))])
 
     def _repr_html_(self) -> str:
         def table(rows: Sequence[Sequence[str]], head: Sequence[str] = ()) -> str:
@@ -64,21 +56,30 @@ class Report(Findings):
     def _summary(self) -> Iterator[tuple[str, str]]:
         if counts := self.parameters:
             frozen = f", {counts.frozen:,} frozen" if counts.frozen else ""
-            yield "parameters", (
-                f"{counts.trainable:,} trainable{frozen}; {counts.total:,} with running "
-                f"statistics; {counts.without_norm:,} without norms"
+            yield (
+                "parameters",
+                (
+                    f"{counts.trainable:,} trainable{frozen}; {counts.total:,} with running "
+                    f"statistics; {counts.without_norm:,} without norms"
+                ),
             )
         if self.macs is not None:
             yield "MACs", f"{self.macs:,}"
         if self.receptive_field:
             yield "receptive field", shape_text(self.receptive_field)
         if memory := self.memory:
-            yield "peak memory", (
-                f"{bytes_text(memory.inference)} to run, {bytes_text(memory.training)} to train "
-                f"(float32, batch {memory.batch})"
+            yield (
+                "peak memory",
+                (
+                    f"{bytes_text(memory.inference)} to run, "
+                    f"{bytes_text(memory.training)} to train "
+                    f"(float32, batch {memory.batch})"
+                ),
             )
         for kind in ("runs", "lossless", "preserved"):
-            texts = [str(getattr(axis, kind) or "none") if axis else "unknown" for axis in self.sizes]
+            texts = [
+                str(getattr(axis, kind) or "none") if axis else "unknown" for axis in self.sizes
+            ]
             yield from _per_axis(kind, texts)
         yield from _per_axis("output size", [rule or "unknown" for rule in self.output_rule])
         if self.tiling:
@@ -117,12 +118,21 @@ def _tiling_text(tiling: Tiling | Obstacle) -> str:
     return f"halo {halo}, alignment {shape_text(axis.alignment for axis in tiling.axes)}"
 
 
-def short_count(count: int) -> str:
-    for unit, size in (("T", 10**12), ("G", 10**9), ("M", 10**6), ("k", 10**3)):
-        if count >= size:
-            return f"{count / size:.1f} {unit}"
-    return str(count)
-
-
-def bytes_text(count: int) -> str:
-    return short_count(count) + ("B" if count >= 1000 else " B")
+def overview(reports: Sequence[Report]) -> str:
+    rows = [("name", "input", "output", "parameters", "MACs", "description")]
+    for report in reports:
+        first_input, first_output = (
+            shape_text(s[next(iter(s))] or ()) for s in (report.inputs, report.outputs)
+        )
+        count = f"{report.parameters.learned:,}" if report.parameters else ""
+        rows.append(
+            (
+                report.name,
+                first_input,
+                first_output,
+                count,
+                short_count(report.macs or 0),
+                report.description or "",
+            )
+        )
+    return aligned(rows, numeric=(3, 4))

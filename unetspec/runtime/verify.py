@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from unetspec.analysis.compiled import Compiled
 from unetspec.analysis.cost import weights_of
 from unetspec.analysis.measures import Measures
 from unetspec.analysis.shapes import Sized, nominal_sizes
@@ -15,6 +16,7 @@ from unetspec.backends import BACKENDS
 from unetspec.diagnostics import UnetspecError, shape_text
 from unetspec.ir.ops import ConvTranspose, Linear, MaxUnpool, Prelu
 from unetspec.passes import isolate_ops
+from unetspec.reports.text import aligned
 from unetspec.runtime.engines import open_engine
 from unetspec.runtime.engines.base import REFERENCE, Array, Arrays, Engine
 
@@ -51,24 +53,29 @@ class Verification:
         return self.first_difference is None
 
     def __str__(self) -> str:
-        everything = [*self.rows, *self.outputs]
-        width = max(len(row.path) for row in everything)
-        lines = [f"{'row':{width}}  {'op':16}  output   gradient"]
-        for row in everything:
+        table = [("row", "op", "output", "gradient", "")]
+        for row in (*self.rows, *self.outputs):
             gradient = "" if row.gradient is None else f"{row.gradient:.1e}"
-            mark = "" if row.ok else "differs"
-            lines.append(f"{row.path:{width}}  {row.op:16}  {row.output:.1e}  {gradient:8}  {mark}".rstrip())
+            table.append(
+                (row.path, row.op, f"{row.output:.1e}", gradient, "" if row.ok else "differs")
+            )
         where = f" at {shape_text(self.sizes)}" if self.sizes else ""
         if first := self.first_difference:
             verdict = f"PyTorch and Keras differ{where}, first in `{first.path}` ({first.op})"
         else:
             verdict = f"PyTorch and Keras agree{where} to {TOLERANCE:g}, in outputs and gradients"
-        return "\n".join([*lines, "", verdict])
+        return f"{aligned(table)}\n\n{verdict}"
 
 
 def verify(
-    measures: Measures, sizes: tuple[int, ...] | None = None, weights: Arrays | None = None, seed: int = 0
+    compiled: Compiled,
+    sizes: tuple[int, ...] | None = None,
+    weights: Arrays | None = None,
+    seed: int = 0,
 ) -> Verification:
+    measures = compiled.checked()
+    if sizes is not None:
+        compiled.checked(sizes)
     random = np.random.default_rng(seed)
     sizes = small_size(measures) if sizes is None else sizes
     sized = measures.inference.at(sizes)
@@ -80,12 +87,19 @@ def verify(
 def small_size(measures: Measures) -> tuple[int, ...]:
     """Quick to run, and odd on every other axis where the network allows it."""
     rank = len(measures.axes)
-    least = [max(SMALL_SIZE[rank], 2 * axis.runs.period if axis and axis.runs else 0) for axis in measures.axes]
+    least = [
+        max(SMALL_SIZE[rank], 2 * axis.runs.period if axis and axis.runs else 0)
+        for axis in measures.axes
+    ]
     odd = tuple(
         (axis and axis.runs and axis.runs.at_least(max(n, axis.runs.min) + (index + 1) % 2)) or n
         for index, (axis, n) in enumerate(zip(measures.axes, least, strict=True))
     )
-    for sizes in (odd, nearest_working(measures.inference, measures.axes, odd), measures.sized.sizes):
+    for sizes in (
+        odd,
+        nearest_working(measures.inference, measures.axes, odd),
+        measures.sized.sizes,
+    ):
         if sizes is not None and None not in sizes and not measures.inference.at(sizes).failures:
             return tuple(size or 0 for size in sizes)
     raise UnetspecError("found no small size at which the network runs; give one with --input")
@@ -135,7 +149,8 @@ def _each_op(sized: Sized, weights: Arrays, random: np.random.Generator) -> Iter
     measures = Measures(graph, nominal_sizes(graph))
     inputs = [with_flat_regions(measures.sized.concrete(name), random) for name in graph.inputs]
     cotangents = {
-        path: random.standard_normal((BATCH, *sized.concrete(path)), np.float32) for path in graph.outputs
+        path: random.standard_normal((BATCH, *sized.concrete(path)), np.float32)
+        for path in graph.outputs
     }
     a, b = (engine.gradients(inputs, cotangents) for engine in both_engines(measures, weights))
     by_input = dict(zip(graph.inputs, zip(a.inputs, b.inputs, strict=True), strict=True))
@@ -145,7 +160,9 @@ def _each_op(sized: Sized, weights: Arrays, random: np.random.Generator) -> Iter
         pairs += [(a.weights[key], b.weights[key]) for key in keys if key in a.weights]
         # The inputs have unit scale, so a far smaller result is only what cancellation left.
         gradient = max(difference(*pair, floor=1) for pair in pairs)
-        yield Difference(node.path, op.kind, difference(a.outputs[node.path], b.outputs[node.path], 1), gradient)
+        yield Difference(
+            node.path, op.kind, difference(a.outputs[node.path], b.outputs[node.path], 1), gradient
+        )
 
 
 def _whole_network(

@@ -5,7 +5,15 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from unetspec.diagnostics import Source, Span, UnetspecError, UsageError, did_you_mean, listed
+from unetspec.diagnostics import (
+    Diagnostic,
+    Source,
+    Span,
+    SpecError,
+    UsageError,
+    did_you_mean,
+    listed,
+)
 from unetspec.ir import limits
 from unetspec.ir.program import Program
 from unetspec.ir.written import Scalar, Written
@@ -26,11 +34,10 @@ def read_spec(spec: str | os.PathLike[str]) -> Source:
     try:
         with path.open("rb") as file:
             return decode(file.read(limits.SPEC_BYTES + 1), name)
-    except FileNotFoundError:
-        hint = did_you_mean(path.stem, bundled_specs()) or "`unetspec list` shows the bundled ones"
-        raise UnetspecError(f"there is no file or bundled spec `{name}`; {hint}") from None
     except OSError as error:
-        raise UnetspecError(f"cannot read the spec `{name}`: {error.strerror}") from None
+        message = f"cannot read `{name}`: {error.strerror}"
+        hint = did_you_mean(path.stem, bundled_specs()) or "`unetspec list` shows the bundled specs"
+        raise SpecError([Diagnostic("unreadable", message, Span(Source(name, "")), hint)]) from None
 
 
 def override_text(value: object) -> str:
@@ -39,14 +46,16 @@ def override_text(value: object) -> str:
         return value
     if value is None:
         return "none"
-    return json.dumps(value, default=str)
+    return json.dumps(value, default=lambda other: getattr(other, "tolist", other.__str__)())
 
 
 def read_overrides(program: Program, texts: Mapping[str, str]) -> dict[str, Written]:
     overrides = {}
     for name, text in texts.items():
         if name not in program.params:
-            hint = did_you_mean(name, program.params) or f"it has {listed(program.params) or 'none'}"
+            hint = (
+                did_you_mean(name, program.params) or f"it has {listed(program.params) or 'none'}"
+            )
             raise UsageError(f"{program.name} has no param `{name}`; {hint}")
         overrides[name] = read_value(text, f"--set {name}")
     return overrides

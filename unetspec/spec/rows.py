@@ -32,7 +32,11 @@ def op_signatures() -> dict[str, Signature]:
     return {
         kind: Signature(
             op.keys(),
-            [key for key, field in op.model_fields.items() if field.is_required() and not field.exclude],
+            [
+                key
+                for key, field in op.model_fields.items()
+                if field.is_required() and not field.exclude
+            ],
             op.arity,
             op.row_arguments,
         )
@@ -85,15 +89,29 @@ class RowReader:
             arguments = {key: w for key, w in table.values.items() if key not in ROW_KEYS}
             signature = self.signatures.get(op)
             if signature and not table.damaged:
-                self.check_call(op, signature, table, len(sources) if section.sources is not None else 1)
+                self.check_call(
+                    op, signature, table, len(sources) if section.sources is not None else 1
+                )
                 for key in arguments.keys() & signature.row_arguments:
                     found = self.source(arguments[key], previous, visible, explicit)
                     arguments[key] = Scalar(found, arguments[key].span)
-            broken = not signature or table.damaged or errors < len(self.diagnostics) or not previous
+            broken = (
+                not signature or table.damaged or errors < len(self.diagnostics) or not previous
+            )
             span = (section.op or table).span
             expectation = self.expectation(section, top_level)
             rows.append(
-                Row(name, op, (*sources,) or (previous,), arguments, span, named, section.repeat, expectation, broken)
+                Row(
+                    name,
+                    op,
+                    (*sources,) or (previous,),
+                    arguments,
+                    span,
+                    named,
+                    section.repeat,
+                    expectation,
+                    broken,
+                )
             )
             visible[name] = (section.name or table).span
             previous = name

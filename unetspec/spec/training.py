@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, PlainValidator, WithJsonSchema
 
-from unetspec.diagnostics import Diagnostic, SpecError, did_you_mean, listed
+from unetspec.diagnostics import Diagnostic, SpecError, UsageError, did_you_mean, listed
+from unetspec.ir import limits
 from unetspec.ir.arguments import (
     Count,
     Counts,
@@ -17,16 +18,33 @@ from unetspec.ir.arguments import (
     Rate,
     Share,
     one_of,
+    whole,
+    word,
 )
 from unetspec.ir.build_ops import evaluate_all, validate
 from unetspec.ir.elaborate import spec_scope
 from unetspec.ir.graph import Graph
 from unetspec.ir.values import Reported, Scope
 from unetspec.ir.written import Table, Written
+from unetspec.spec.files import read_value
 
 Target = Literal["labels", "image", "none"]
 Loss = Literal["dice_ce", "cross_entropy", "focal", "l1", "l2"]
+Normalisation = Literal["image", "dataset", "none"]
 IMAGE_LOSSES = ("l1", "l2")
+
+
+def _ignored(value: object) -> int | str:
+    if isinstance(value, str):
+        return word(value, ("none",), "a label value, [r, g, b] or `none`")
+    if isinstance(value, tuple) and len(value) == 3:
+        return int.from_bytes(bytes(whole(part, 0, 255) for part in value))
+    return whole(value, -limits.ARGUMENT)
+
+
+Ignored = Annotated[
+    int | Literal["none"], PlainValidator(_ignored), WithJsonSchema({"type": ["integer", "array"]})
+]
 
 
 class OutputSettings(BaseModel):
@@ -48,10 +66,21 @@ class TrainSettings(BaseModel):
     minutes: Positive | None = Field(None, description="How long to train, in place of steps.")
     batch: Count | None = Field(None, description="Patches per update; 4, or 2 in 3D.")
     patch: Counts | None = Field(None, description="The size of a training patch.")
+    loss: Annotated[Loss, one_of(Loss, reserve=False)] | None = Field(
+        None, description="The loss of the outputs that it suits and that name none."
+    )
     learning_rate: Positive = Field(3e-3, description="The peak learning rate.")
-    validation: Rate = Field(0.1, description="The share of the cases that is held out.")
+    validation: Rate = Field(0.15, description="The share of the cases that is held out.")
     oversample: Share = Field(0.33, description="The share of patches centred on a rarer label.")
     flip: Flag = Field(True, description="Whether patches may be mirrored.")
+    augment: Flag = Field(True, description="Whether patches are mirrored, turned and tinted.")
+    noise: NotNegative = Field(0.0, description="Noise added to the input only, in deviations.")
+    normalise: Annotated[Normalisation, one_of(Normalisation, reserve=False)] | None = Field(
+        None, description="Whose mean and deviation to use: `image` (default), `dataset` or `none`."
+    )
+    ignore: Ignored | None = Field(
+        None, description="The label value, or [r, g, b], of unlabelled pixels; or `none`."
+    )
     seed: Index = Field(0, description="Seeds the weights, the split and the patches.")
     outputs: Mapping[str, OutputSettings] = Field({}, description="What each output learns.")
 
@@ -78,8 +107,22 @@ def read_train_settings(graph: Graph, flags: Mapping[str, Written] | None = None
     raise SpecError(scope.ledger.diagnostics)
 
 
+def settings_of(graph: Graph, flags: Mapping[str, str]) -> TrainSettings:
+    """As `read_train_settings`, from the flags' text. A fault in a flag is a fault in the call."""
+    labels = {key: f"--{key.replace('_', '-')}" for key in flags}
+    try:
+        written = {key: read_value(text, labels[key]) for key, text in flags.items()}
+        return read_train_settings(graph, written)
+    except SpecError as error:
+        first = error.diagnostics[0]
+        if first.span.source.name not in labels.values():
+            raise
+        cause = "it takes a number" if first.code == "unknown-param" else first.message
+        raise UsageError(f"{first.span.source.name}: {cause}") from None
+
+
 def _outputs(written: Written | None, graph: Graph, scope: Scope) -> dict[str, OutputSettings]:
-    outputs = dict.fromkeys(graph.outputs, OutputSettings())
+    outputs = dict.fromkeys(graph.outputs, OutputSettings.model_validate({}))
     shape = "`outputs` must map each output to `{target, loss, weight}`"
     if written is not None and not isinstance(written, Table):
         scope.ledger.fail(Diagnostic("bad-value", shape, written.span))

@@ -40,7 +40,7 @@ def decode(data: bytes, name: str) -> Source:
         span = Span(shown, len(before), len(before[-1]) + 1)
         message = "this is not UTF-8 text, or it holds a control character"
         raise _refusal("encoding", message, span, "save the spec as UTF-8") from None
-    return Source(name, text.removeprefix("\ufeff").translate(_PASTED_SPACES))
+    return Source(name, text.removeprefix("\ufeff").translate(_PASTED_SPACES), data)
 
 
 def read_tree(source: Source) -> tuple[Written | None, list[Diagnostic]]:
@@ -78,7 +78,9 @@ def _syntax_error(error: yaml.MarkedYAMLError, source: Source) -> Diagnostic:
         message = f"this is not valid YAML: {problem}"
     hint = next((hint for pattern, hint in _SYNTAX_HINTS if re.search(pattern, line)), None)
     elsewhere = error.context_mark and start.line != span.line
-    return Diagnostic("syntax", message, span, hint, (Label(start, "starts here"),) * bool(elsewhere))
+    return Diagnostic(
+        "syntax", message, span, hint, (Label(start, "starts here"),) * bool(elsewhere)
+    )
 
 
 class _Anchored(NamedTuple):
@@ -182,7 +184,9 @@ class _TreeReader:
                 merged += value.items if isinstance(value, Items) else [value]
             elif name in values:
                 message, first = f"`{name[:40]}` is given twice", Label(keys[name], "first here")
-                self.diagnostics.append(Diagnostic("duplicate-key", message, key.span, None, (first,)))
+                self.diagnostics.append(
+                    Diagnostic("duplicate-key", message, key.span, None, (first,))
+                )
             else:
                 values[name], keys[name], last = value, key.span, name
         for base in merged:

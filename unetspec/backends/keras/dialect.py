@@ -3,8 +3,18 @@
 import re
 
 from unetspec.analysis.shapes import nominal_sizes
-from unetspec.backends.code import Bracketed, Code, Line, around, call, flat, list_of, literal, text_of
-from unetspec.backends.dialect import Definition, Rounds, Use
+from unetspec.backends.code import (
+    Bracketed,
+    Code,
+    Line,
+    around,
+    call,
+    flat,
+    list_of,
+    literal,
+    text_of,
+)
+from unetspec.backends.dialect import Definition, Imports, Rounds, Use
 from unetspec.backends.frame import Frame, Site
 from unetspec.backends.keras.emitters import emit, emit_linear
 from unetspec.ir.arguments import Dimensions
@@ -16,7 +26,7 @@ class KerasDialect:
     name = "keras"
     needs_channels = False
     reserved_attributes: frozenset[str] = frozenset()
-    imports = (
+    imports: Imports = (
         (
             ("", "itertools"),
             ("", "math"),
@@ -43,7 +53,9 @@ class KerasDialect:
         assert isinstance(layer.op, Linear)
         return emit_linear(layer.op, layer, activation.op.kind)
 
-    def emit_call(self, frame: Frame, use: Use, inputs: list[str], path: str, attribute: str) -> Code:
+    def emit_call(
+        self, frame: Frame, use: Use, inputs: list[str], path: str, attribute: str
+    ) -> Code:
         return call(use.name, *inputs, *use.keywords, name=frame.name_code(path))
 
     def emit_repeat(
@@ -69,7 +81,9 @@ class KerasDialect:
         head = text_of([Line(around("", signature, " -> KerasTensor:"))], 0)
         return f"{head}\n{definition.docstring(1)}\n{text_of(frame.body, 1)}"
 
-    def define_network(self, definition: Definition, outputs: dict[str, str], guarded: str | None) -> str:
+    def define_network(
+        self, definition: Definition, outputs: dict[str, str], guarded: str | None
+    ) -> str:
         frame, graph = definition.frame, definition.frame.graph
         variables = list(frame.inputs.values())
         several = bool(variables[1:])

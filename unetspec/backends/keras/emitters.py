@@ -17,7 +17,13 @@ def emit(op: ops.Op, site: Site) -> Code:
 
 
 def layer(
-    site: Site, kind: str, /, *arguments: Code, on: Code | None = None, part: Code | None = None, **keywords: Code | None
+    site: Site,
+    kind: str,
+    /,
+    *arguments: Code,
+    on: Code | None = None,
+    part: Code | None = None,
+    **keywords: Code | None,
 ) -> Code:
     """A layer applied to `on`. It is named by the op's path, and its `part` if it has several."""
     name = site.frame.name_code(f"{site.node.path}.{flat(part)}" if part else site.node.path)
@@ -29,7 +35,9 @@ def each_axis(value: PerAxis, site: Site) -> str:
 
 
 def stock_border(site: Site, kind: str, sides: Sides, part: str = "") -> Code:
-    return layer(site, f"layers.{kind}{site.rank}D", literal(sides if site.rank > 1 else sides[0]), part=part)
+    return layer(
+        site, f"layers.{kind}{site.rank}D", literal(sides if site.rank > 1 else sides[0]), part=part
+    )
 
 
 def pad_first(site: Site, sides: Sides) -> None:
@@ -38,7 +46,11 @@ def pad_first(site: Site, sides: Sides) -> None:
 
 
 def linear_options(op: ops.Linear, site: Site, activation: str | None) -> dict[str, Code | None]:
-    start = call("Bilinear", groups=site.option("groups", 1)) if op.init == "bilinear" else literal(op.init)
+    start = (
+        call("Bilinear", groups=site.option("groups", 1))
+        if op.init == "bilinear"
+        else literal(op.init)
+    )
     return {
         "activation": activation and literal(activation),
         "use_bias": site.option("bias", True),
@@ -50,7 +62,9 @@ def linear_options(op: ops.Linear, site: Site, activation: str | None) -> dict[s
 def emit_linear(op: ops.Linear, site: Site, activation: str | None = None) -> Code:
     if isinstance(op, ops.Convolution):
         return convolution(op, site, activation)
-    return layer(site, "layers.Dense", site.argument("units"), **linear_options(op, site, activation))
+    return layer(
+        site, "layers.Dense", site.argument("units"), **linear_options(op, site, activation)
+    )
 
 
 @emit.register
@@ -62,11 +76,17 @@ def convolution(op: ops.Convolution, site: Site, activation: str | None) -> Code
     windows = [op.window(axis) for axis in range(site.rank)]
     transposed = isinstance(op, ops.ConvTranspose)
     cut: Sides = []
-    if isinstance(op, ops.ConvTranspose) and not isinstance(op.padding, str):
+    same = op.padding == "same"
+    # With a deep, strided 3D kernel, TensorFlow's own "same" corrupts the gradient on a CPU.
+    unsafe = same and site.rank == 3 and windows[0].stride > 1 and windows[0].extent > 5
+    if isinstance(op, ops.ConvTranspose) and (unsafe or not isinstance(op.padding, str)):
         cut = _extend_and_cut(op, site)
+    elif unsafe:
+        extents = literal([window.extent for window in windows])
+        site.first(layer(site, "PadSame", extents, each_axis(op.stride, site), part="pad"))
     elif not isinstance(op.padding, str):
         pad_first(site, [window.padding or (0, 0) for window in windows])
-    padding = '"same"' if op.padding == "same" else None
+    padding = '"same"' if same and not unsafe else None
     dilated = any(window.dilation > 1 for window in windows)
     if dilated and (transposed or any(window.stride > 1 for window in windows)):
         kind, inside = "DilatedConv", None
@@ -109,7 +129,9 @@ def _pool(op: ops.Pool, site: Site) -> Code:
     overhang = [window.overhang for window in windows]
     if isinstance(op, ops.MaxPool):
         kind = "MaxPooling3D" if site.rank == 3 else f"layers.MaxPooling{site.rank}D"
-        sides = [(before, after + more) for (before, after), more in zip(sides, overhang, strict=True)]
+        sides = [
+            (before, after + more) for (before, after), more in zip(sides, overhang, strict=True)
+        ]
         if any(map(any, sides)):
             site.first(layer(site, "Pad", literal(sides), '"lowest"', part="pad"))
     else:
@@ -119,7 +141,9 @@ def _pool(op: ops.Pool, site: Site) -> Code:
             geometry = each_axis(op.kernel, site), each_axis(op.step, site), literal(overhang)
             return layer(site, "CeilAveragePooling", *geometry)
     strides = None if op.stride is None else site.argument("stride")
-    return layer(site, kind, site.argument("kernel"), strides=strides, padding='"same"' if same else None)
+    return layer(
+        site, kind, site.argument("kernel"), strides=strides, padding='"same"' if same else None
+    )
 
 
 @emit.register
@@ -133,7 +157,8 @@ def _max_unpool(op: ops.MaxUnpool, site: Site) -> Code:
 
 @emit.register
 def _global_pool(op: ops.GlobalPool, site: Site) -> Code:
-    kind = f"layers.Global{'Average' if isinstance(op, ops.GlobalAvgPool) else 'Max'}Pooling{site.rank}D"
+    reduction = "Average" if isinstance(op, ops.GlobalAvgPool) else "Max"
+    kind = f"layers.Global{reduction}Pooling{site.rank}D"
     return layer(site, kind, keepdims="True" if op.keep_axes else None)
 
 
@@ -152,7 +177,9 @@ def _upsample(op: ops.Upsample, site: Site) -> Code:
         factor = site.argument("factor") if site.rank > 1 else str(on_axis(op.factor, 0))
         return layer(site, f"layers.UpSampling{site.rank}D", factor)
     if site.rank == 2 and not op.align_corners:
-        return layer(site, "layers.UpSampling2D", site.argument("factor"), interpolation='"bilinear"')
+        return layer(
+            site, "layers.UpSampling2D", site.argument("factor"), interpolation='"bilinear"'
+        )
     return resize(op, site, factor=each_axis(op.factor, site))
 
 
@@ -187,9 +214,15 @@ def _merge(op: ops.Merge, site: Site) -> Code:
     inputs, sized = flat(list_of(terms)), op.sized(site.shapes)
     if op.fit == "crop" and sized[1:] and rank:
         images = flat(list_of(terms[index] for index in sized))
-        inputs = parts = site.temporary("parts", layer(site, "CropToSmallest", on=images, part="crop"))
+        inputs = parts = site.temporary(
+            "parts", layer(site, "CropToSmallest", on=images, part="crop")
+        )
         if len(sized) < len(terms):
-            inputs = flat(list_of(f"{parts}[{sized.index(i)}]" if i in sized else t for i, t in enumerate(terms)))
+            inputs = flat(
+                list_of(
+                    f"{parts}[{sized.index(i)}]" if i in sized else t for i, t in enumerate(terms)
+                )
+            )
     kind = "Concatenate" if isinstance(op, ops.Concat) else op.kind.title()
     return layer(site, f"layers.{kind}", on=inputs)
 
@@ -232,7 +265,9 @@ def _dropout(op: ops.Dropout, site: Site) -> Code:
 
 @emit.register
 def _rescale(op: ops.Rescale, site: Site) -> Code:
-    return layer(site, "layers.Rescaling", site.argument("factor"), offset=site.option("offset", 0.0))
+    return layer(
+        site, "layers.Rescaling", site.argument("factor"), offset=site.option("offset", 0.0)
+    )
 
 
 @emit.register

@@ -9,7 +9,9 @@ import keras
 from keras import KerasTensor, layers, ops
 
 
-check_size: Callable[[Sequence[int]], None]  # each generated file has its own
+def check_size(sizes: Sequence[int]) -> None:
+    """Stands for the one that each generated file has of its own."""
+
 
 Shape = Sequence[Any]
 
@@ -71,7 +73,9 @@ class Bilinear(keras.initializers.Initializer):
         return {"groups": self.groups}
 
     def __call__(self, shape: Shape, dtype: str | None = None) -> Any:
-        kernel = ops.tile(ops.eye(shape[-2], shape[-1] // self.groups), (1, self.groups))
+        kernel = ops.tile(
+            ops.eye(shape[-2], shape[-1] // self.groups), (1, self.groups)
+        )
         for size in reversed(shape[:-2]):
             distance = ops.abs(ops.arange(size, dtype="float32") - (size - 1) / 2)
             kernel = ops.tensordot(1 - distance / ((size + 1) // 2), kernel, axes=0)
@@ -156,6 +160,28 @@ class Pad(layers.Layer):
 
     def call(self, x: Any) -> Any:
         return pad_axes(x, self.sides, self.mode)
+
+
+def same_sides(x: Any, kernel: Shape, strides: Shape) -> list[tuple[Any, Any]]:
+    axes = zip(spatial_size(x), kernel, strides, strict=True)
+    spare = (k - 1 - (n - 1) % s for n, k, s in axes)
+    totals = [(pixels + abs(pixels)) // 2 for pixels in spare]  # never below zero
+    return [(total // 2, total - total // 2) for total in totals]
+
+
+@keras.saving.register_keras_serializable(package="unetspec")
+class PadSame(layers.Layer):
+    """Pads as "same" does, whose gradient TensorFlow gets wrong for deep 3D kernels."""
+
+    def __init__(self, kernel: Shape, strides: Shape, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.kernel, self.strides = kernel, strides
+
+    def compute_output_shape(self, shape: Shape) -> Shape:
+        return unsized(shape)
+
+    def call(self, x: Any) -> Any:
+        return pad_axes(x, same_sides(x, self.kernel, self.strides), "zeros")
 
 
 @keras.saving.register_keras_serializable(package="unetspec")
@@ -264,8 +290,8 @@ class MaxUnpooling(layers.Layer):
         x, source = inputs
         pooled, sizes = spatial_size(x), spatial_size(source)
         axes = list(zip(self.kernel, self.strides, pooled, sizes, strict=True))
-        spare = (k - 1 - (n - 1) % s for k, s, _, n in axes)
-        before = self.before or [(total + abs(total)) // 4 for total in spare]
+        same = same_sides(source, self.kernel, self.strides)
+        before = self.before or [pair[0] for pair in same]
         sides = [(b, k) for b, k in zip(before, self.kernel, strict=True)]
         padded = pad_axes(ops.stop_gradient(source), sides, "lowest")
         taps = []

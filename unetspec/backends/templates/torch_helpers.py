@@ -90,9 +90,10 @@ def avg_pool_uncounted(
     x: Tensor, kernel: Sequence[int], stride: Sequence[int], padding: Sequence[int]
 ) -> Tensor:
     """Average pooling that leaves its padding out of the count."""
-    pool = (F.avg_pool1d, F.avg_pool2d, F.avg_pool3d)[len(kernel) - 1]
+    pool: Any = (F.avg_pool1d, F.avg_pool2d, F.avg_pool3d)[len(kernel) - 1]
     real = F.pad(torch.ones_like(x[:1, :1]), padding)
-    return pool(F.pad(x, padding), kernel, stride) / pool(real, kernel, stride)
+    sums: Tensor = pool(F.pad(x, padding), kernel, stride)
+    return sums.div(pool(real, kernel, stride))
 
 
 def max_unpool(

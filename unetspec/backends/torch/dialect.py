@@ -2,8 +2,18 @@
 
 import re
 
-from unetspec.backends.code import Bracketed, Code, Line, after, around, call, docstring, list_of, text_of
-from unetspec.backends.dialect import Definition, Rounds, Use
+from unetspec.backends.code import (
+    Bracketed,
+    Code,
+    Line,
+    after,
+    around,
+    call,
+    docstring,
+    list_of,
+    text_of,
+)
+from unetspec.backends.dialect import Definition, Imports, Rounds, Use
 from unetspec.backends.frame import Frame, Site
 from unetspec.backends.torch.emitters import activated, emit
 from unetspec.ir.arguments import Dimensions
@@ -27,7 +37,7 @@ class TorchDialect:
     name = "torch"
     needs_channels = True
     reserved_attributes = MODULE_ATTRIBUTES
-    imports = (
+    imports: Imports = (
         (("", "math"), ("collections.abc", "Sequence"), ("typing", "Any"), ("typing", "TypeVar")),
         (("", "torch"), ("", "torch.nn.functional as F"), ("torch", "Tensor"), ("torch", "nn")),
     )
@@ -51,7 +61,9 @@ class TorchDialect:
         activation.in_forward = True
         return activated(activation, self.emit(layer))
 
-    def emit_call(self, frame: Frame, use: Use, inputs: list[str], path: str, attribute: str) -> Code:
+    def emit_call(
+        self, frame: Frame, use: Use, inputs: list[str], path: str, attribute: str
+    ) -> Code:
         return _member(frame, attribute, _constructor(use), inputs)
 
     def emit_repeat(
@@ -67,7 +79,9 @@ class TorchDialect:
     def define(self, definition: Definition) -> str:
         return _class(definition, definition.docstring(1), definition.frame.body, "Tensor")
 
-    def define_network(self, definition: Definition, outputs: dict[str, str], guarded: str | None) -> str:
+    def define_network(
+        self, definition: Definition, outputs: dict[str, str], guarded: str | None
+    ) -> str:
         frame = definition.frame
         definition.params = [param for param in definition.params if param in frame.params]
         check = [Line(f"check_size({frame.inputs[guarded]}.shape[2:])")] if guarded else []
@@ -78,7 +92,10 @@ class TorchDialect:
         if not others and (value := after(f"{first} = ", body[-2].code)):
             body[-2:] = [body[-2]._replace(code=around("return ", value))]
         network = _class(
-            definition, docstring(["The whole network."], 1), body, "dict[str, Tensor]" if others else "Tensor"
+            definition,
+            docstring(["The whole network."], 1),
+            body,
+            "dict[str, Tensor]" if others else "Tensor",
         )
         signature = call("def build_model", *definition.signature(defaults=True))
         names = [frame.params[param] for param in definition.params]

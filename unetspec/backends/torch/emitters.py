@@ -36,6 +36,10 @@ def static_sides(windows: Sequence[Window]) -> list[tuple[int, int]] | None:
     return sides if len(sides) == len(windows) else None
 
 
+def is_padded(windows: Sequence[Window]) -> bool:
+    return any(window.padding != (0, 0) or window.overhang for window in windows)
+
+
 def stock_padding(site: Site, windows: Sequence[Window]) -> str | None:
     """The `padding` argument, if it can say what these windows need."""
     if not all(w.padding and w.padding[0] == w.padding[1] for w in windows):
@@ -94,7 +98,9 @@ def _conv_transpose(op: ops.ConvTranspose, site: Site) -> Code:
         padding.append(stock)
         extra.append(max(stock - after, 0))
         rest.append((before - stock, max(after - stock, 0)))
-    module = convolution(op, site, "ConvTranspose", padding=uniform(padding), output_padding=uniform(extra))
+    module = convolution(
+        op, site, "ConvTranspose", padding=uniform(padding), output_padding=uniform(extra)
+    )
     return around("", call(module, site.x), slices(rest) if any(map(any, rest)) else "")
 
 
@@ -112,10 +118,12 @@ def _pool(op: ops.Pool, site: Site) -> Code:
     sizes = [site.argument("kernel")] + [site.argument("stride")] * (op.stride is not None)
     is_max = isinstance(op, ops.MaxPool)
     # avg_pool3d refuses an input smaller than its kernel, whatever the padding.
-    stock = is_max or (op.padding != "same" and site.rank < 3) or not any(map(any, sides or [(1,)]))
+    stock = is_max or (op.padding != "same" and site.rank < 3) or not is_padded(windows)
     if padding and stock:
         ceil = "True" if op.ceil else None
-        return call(function, site.x, *sizes, padding=None if padding == "0" else padding, ceil_mode=ceil)
+        return call(
+            function, site.x, *sizes, padding=None if padding == "0" else padding, ceil_mode=ceil
+        )
     if is_max:
         amounts = [pad_list(sides)] if sides else geometry(windows)
         padded = call("F.pad" if sides else "pad_same", site.x, *amounts, value="-math.inf")
@@ -139,8 +147,7 @@ def all_padding(x: str, windows: Sequence[Window]) -> Code:
 def _max_unpool(op: ops.MaxUnpool, site: Site) -> Code:
     windows = [op.pool.window(axis) for axis in range(site.rank)]
     source = site.variables[2]
-    padded = any(map(any, static_sides(windows) or [(1,)]))
-    padding = all_padding(source, windows) if padded else None
+    padding = all_padding(source, windows) if is_padded(windows) else None
     return call("max_unpool", site.x, source, *geometry(windows), padding=padding)
 
 
@@ -219,7 +226,9 @@ def _norm(op: ops.Norm, site: Site) -> Code:
             name = f"nn.InstanceNorm{site.rank}d"
             layer = call(name, site.channels, eps=eps, affine=site.argument("affine"))
         case ops.GroupNorm():
-            layer = call("nn.GroupNorm", site.argument("groups"), site.channels, eps=eps, affine=affine)
+            layer = call(
+                "nn.GroupNorm", site.argument("groups"), site.channels, eps=eps, affine=affine
+            )
         case _:
             layer = call("nn.LayerNorm", site.channels, eps=eps, elementwise_affine=affine)
             return on_channels(site.module(layer), site)

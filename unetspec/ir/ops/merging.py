@@ -16,7 +16,7 @@ FitMode = Literal["none", "crop"]
 
 
 class Merge(Op):
-    arity = (2, None)
+    arity: ClassVar[tuple[int, int | None]] = (2, None)
 
     fit: Annotated[FitMode, one_of(FitMode)] = Field(
         "none", description="`crop` centre-crops every input to the smallest."

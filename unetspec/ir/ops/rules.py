@@ -54,10 +54,10 @@ class Equal(NamedTuple):
 
 
 class Product(NamedTuple):
-    """The sizes multiply to `count`, or at least to it. This couples axes."""
+    """The sizes multiply to `positions`, or at least to it. This couples axes."""
 
     sizes: tuple[Size, ...]
-    count: int
+    positions: int
     exactly: bool
     problem: str
     node: str

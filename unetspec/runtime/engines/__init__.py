@@ -30,5 +30,7 @@ def engine_class(backend: Backend) -> type[Engine]:
         return KerasEngine
 
 
-def open_engine(measures: Measures, backend: Backend, placement: Placement, seed: int = 0) -> Engine:
+def open_engine(
+    measures: Measures, backend: Backend, placement: Placement, seed: int = 0
+) -> Engine:
     return engine_class(backend)(measures, placement, seed)

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, Protocol
 from numpy.typing import NDArray
 
 from unetspec.analysis.measures import Measures
+from unetspec.backends import Backend
 from unetspec.diagnostics import UsageError, listed
 
 Array = NDArray[Any]
@@ -113,10 +114,12 @@ class Gradients(NamedTuple):
 class Engine(ABC):
     """A generated model on a device. Weights are keyed by path, in PyTorch's layout."""
 
+    backend: Backend
     device: str
     precision: str
     versions: dict[str, str]
     model: Any
+    replicas = 1  # devices of this process that share each batch
 
     @abstractmethod
     def __init__(self, measures: Measures, placement: Placement, seed: int) -> None: ...
@@ -133,7 +136,9 @@ class Engine(ABC):
         """The outputs in float32, in inference mode. Raises MemoryError if they do not fit."""
 
     @abstractmethod
-    def gradients(self, inputs: Sequence[Array], cotangents: Arrays, training: bool = False) -> Gradients:
+    def gradients(
+        self, inputs: Sequence[Array], cotangents: Arrays, training: bool = False
+    ) -> Gradients:
         """Of the sum of each output times its cotangent."""
 
     @abstractmethod

@@ -29,7 +29,9 @@ def choose_device(name: str) -> str:
     index = int(name.partition(":")[2] or 0)
     if index >= _gpu_count():
         hint = '; for CUDA, run: pip install "tensorflow[and-cuda]"' * (BACKEND == "tensorflow")
-        raise UnetspecError(f"Keras on {BACKEND} sees {_gpu_count()} GPUs, so `{name}` is not there{hint}")
+        raise UnetspecError(
+            f"Keras on {BACKEND} sees {_gpu_count()} GPUs, so `{name}` is not there{hint}"
+        )
     return f"gpu:{index}"
 
 
@@ -50,7 +52,9 @@ def data_parallel() -> Any:
 
 def is_out_of_memory(error: Exception) -> bool:
     name = type(error).__name__
-    return name in ("ResourceExhaustedError", "OutOfMemoryError") or "RESOURCE_EXHAUSTED" in str(error)
+    return name in ("ResourceExhaustedError", "OutOfMemoryError") or "RESOURCE_EXHAUSTED" in str(
+        error
+    )
 
 
 @contextmanager
@@ -83,7 +87,9 @@ def differentiate(
     if BACKEND == "torch":
         sources = [source.clone().requires_grad_() for source in sources]
         total, outputs = objective(model(packed(sources), training=training))
-        return outputs, list(framework.autograd.grad(total, sources + weights, materialize_grads=True))
+        return outputs, list(
+            framework.autograd.grad(total, sources + weights, materialize_grads=True)
+        )
 
     def pure(values: list[Any]) -> tuple[Any, Any]:
         state = [variable.value for variable in model.non_trainable_variables]

@@ -36,17 +36,24 @@ def to_keras_layout(array: Array) -> Array:
 
 
 class KerasEngine(Engine):
+    backend = "keras"
+
     def __init__(self, measures: Measures, placement: Placement, seed: int) -> None:
         self.device = keras_backends.choose_device(placement.device)
         self.precision = placement.precision
         if self.precision == "auto":
-            self.precision = cpu_precision() if self.device == "cpu" else keras_backends.gpu_precision()
+            self.precision = (
+                cpu_precision() if self.device == "cpu" else keras_backends.gpu_precision()
+            )
         backend = keras.backend.backend()
         self.versions = {"keras": keras.__version__, backend: sys.modules[backend].__version__}
         self.names = list(measures.graph.outputs)
         self.distribution = keras_backends.data_parallel() if placement.spread else None
+        self.replicas = self.distribution.num_model_replicas if self.distribution else 1
         policy = keras.config.dtype_policy()
-        keras.config.set_dtype_policy("float32" if self.precision == "float32" else f"mixed_{self.precision}")
+        keras.config.set_dtype_policy(
+            "float32" if self.precision == "float32" else f"mixed_{self.precision}"
+        )
         try:
             with self.placed(), keras_backends.seeded(seed):
                 self.model = run_source(generate(measures, "keras").source).build_model()
@@ -84,13 +91,15 @@ class KerasEngine(Engine):
     def run(self, *inputs: Array) -> dict[str, Array]:
         count = len(inputs[0])
         # Spread over several devices, a batch must divide evenly.
-        spare = -count % self.distribution.num_model_replicas if self.distribution else 0
+        spare = -count % self.replicas
         batch = [np.concatenate([x, *[x[:1]] * spare]) if spare else x for x in inputs]
         with self.placed():
             result = self.model.predict_on_batch(batch if batch[1:] else batch[0])
         return {name: np.asarray(y[:count], np.float32) for name, y in self.by_name(result).items()}
 
-    def gradients(self, inputs: Sequence[Array], cotangents: Arrays, training: bool = False) -> Gradients:
+    def gradients(
+        self, inputs: Sequence[Array], cotangents: Arrays, training: bool = False
+    ) -> Gradients:
         def objective(result: Any) -> tuple[Any, dict[str, Any]]:
             outputs = self.by_name(result)
             products = (outputs[n] * keras.ops.convert_to_tensor(c) for n, c in cotangents.items())
@@ -98,11 +107,17 @@ class KerasEngine(Engine):
 
         with self.placed():
             outputs, found = keras_backends.differentiate(self.model, inputs, objective, training)
-        by_variable = dict(zip(map(id, self.model.trainable_variables), found[len(inputs) :], strict=True))
+        by_variable = dict(
+            zip(map(id, self.model.trainable_variables), found[len(inputs) :], strict=True)
+        )
         return Gradients(
             {name: keras.ops.convert_to_numpy(output) for name, output in outputs.items()},
             [keras.ops.convert_to_numpy(gradient) for gradient in found[: len(inputs)]],
-            {k: to_torch_layout(by_variable[id(v)]) for k, v in self.variables.items() if id(v) in by_variable},
+            {
+                k: to_torch_layout(by_variable[id(v)])
+                for k, v in self.variables.items()
+                if id(v) in by_variable
+            },
         )
 
     def training(self, objectives: Mapping[str, Objective]) -> AbstractContextManager[Trainer]:

@@ -28,6 +28,8 @@ CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 
 
 class TorchEngine(Engine):
+    backend = "torch"
+
     def __init__(self, measures: Measures, placement: Placement, seed: int) -> None:
         self.target = _device(placement.device)
         self.device = str(self.target)
@@ -56,13 +58,15 @@ class TorchEngine(Engine):
                 self.tensors[key].copy_(torch.tensor(weights[key]))
 
     def tensor(self, array: Array) -> Tensor:
-        return torch.from_numpy(np.require(array, requirements="CW")).to(self.target)
+        return torch.from_numpy(np.require(array, requirements=("C", "W"))).to(self.target)
 
     def forward(self, model: nn.Module, inputs: Sequence[Tensor]) -> dict[str, Tensor]:
         """Channels last on both sides, which is a free view of PyTorch's channels-last format."""
         with ExitStack() as stack:
             if self.precision != "float32":
-                stack.enter_context(torch.autocast(self.target.type, getattr(torch, self.precision)))
+                stack.enter_context(
+                    torch.autocast(self.target.type, getattr(torch, self.precision))
+                )
             elif self.target.type == "cuda":
                 stack.enter_context(torch.backends.cudnn.flags(enabled=True, allow_tf32=False))
             result = model(*(x.movedim(-1, 1) for x in inputs))
@@ -74,11 +78,15 @@ class TorchEngine(Engine):
             outputs = self.forward(self.model.eval(), list(map(self.tensor, inputs)))
             return {name: output.float().cpu().numpy() for name, output in outputs.items()}
 
-    def gradients(self, inputs: Sequence[Array], cotangents: Arrays, training: bool = False) -> Gradients:
+    def gradients(
+        self, inputs: Sequence[Array], cotangents: Arrays, training: bool = False
+    ) -> Gradients:
         sources = [self.tensor(array).requires_grad_() for array in inputs]
         learned = {key: tensor for key, tensor in self.tensors.items() if tensor.requires_grad}
         outputs = self.forward(self.model.train(training), sources)
-        total = torch.stack([(outputs[n] * self.tensor(c)).sum() for n, c in cotangents.items()]).sum()
+        total = torch.stack(
+            [(outputs[n] * self.tensor(c)).sum() for n, c in cotangents.items()]
+        ).sum()
         found = torch.autograd.grad(total, [*sources, *learned.values()], materialize_grads=True)
         arrays = list(map(to_numpy, found))
         return Gradients(
@@ -97,7 +105,11 @@ class TorchEngine(Engine):
 
 
 def to_numpy(tensor: Tensor) -> Array:
-    return tensor.detach().to("cpu", torch.float32, copy=True, memory_format=torch.contiguous_format).numpy()
+    return (
+        tensor.detach()
+        .to("cpu", torch.float32, copy=True, memory_format=torch.contiguous_format)
+        .numpy()
+    )
 
 
 @contextmanager
@@ -117,7 +129,9 @@ def _device(name: str) -> torch.device:
     if device.type == "cuda":
         index = local_rank() if device.index is None else device.index
         if index >= torch.cuda.device_count():
-            raise UnetspecError(f"PyTorch sees {torch.cuda.device_count()} GPUs, so `{name}` is not there")
+            raise UnetspecError(
+                f"PyTorch sees {torch.cuda.device_count()} GPUs, so `{name}` is not there"
+            )
         return torch.device("cuda", index)
     if device.type == "mps" and not torch.mps.is_available():
         raise UnetspecError("PyTorch sees no Apple GPU, so `mps` is not there")

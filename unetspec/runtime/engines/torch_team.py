@@ -68,7 +68,9 @@ class SharedBatchNorm(nn.Module):
             norm.running_mean.lerp_(mean, norm.momentum)
             norm.running_var.lerp_(variance * count / (count - 1), norm.momentum)
         values = (values - mean) * (variance + norm.eps).rsqrt()
-        return (values * norm.weight + norm.bias if norm.affine else values).movedim(-1, 1).to(x.dtype)
+        return (
+            (values * norm.weight + norm.bias if norm.affine else values).movedim(-1, 1).to(x.dtype)
+        )
 
 
 def shared(model: nn.Module, device: torch.device) -> nn.Module:

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, distributed
+from torch import Tensor, distributed, nn
 
 from unetspec.runtime.engines import base
 from unetspec.runtime.engines.base import Array, Arrays, Objective, Team, Trainer
@@ -51,12 +51,32 @@ class TorchMath:
         return sum_over_team(own) if self.together else own
 
 
+class CpuDropout(nn.Dropout):
+    """Cuts each random number into four: drawing one per value takes a fifth of a step."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        dropped = min(round(self.p * 2**16), 2**16 - 1)
+        if not self.training or not dropped:
+            return input
+        mask = torch.empty_like(input)
+        bits = torch.empty(input.numel() // 4 + 1, dtype=torch.int64).random_(-(2**63), None)
+        draws = bits.view(torch.int16).as_strided(mask.shape, mask.stride())
+        return input * torch.ge(draws, dropped - 2**15, out=mask) * (2**16 / (2**16 - dropped))
+
+
 class TorchTrainer(Trainer):
-    def __init__(self, engine: TorchEngine, objectives: Mapping[str, Objective], team: Team) -> None:
+    def __init__(
+        self, engine: TorchEngine, objectives: Mapping[str, Objective], team: Team
+    ) -> None:
         self.engine, self.objectives, self.team = engine, objectives, team
         self.math = TorchMath(engine.target, team.size > 1)
+        for module in engine.model.modules():
+            if type(module) is nn.Dropout and engine.device == "cpu":
+                module.__class__ = CpuDropout
         self.model = shared(engine.model, engine.target) if team.size > 1 else engine.model
-        self.learned = {key: tensor for key, tensor in engine.tensors.items() if tensor.requires_grad}
+        self.learned = {
+            key: tensor for key, tensor in engine.tensors.items() if tensor.requires_grad
+        }
         self.optimiser = torch.optim.AdamW(
             self.learned.values(),
             betas=base.ADAM_BETAS,
@@ -73,9 +93,14 @@ class TorchTrainer(Trainer):
         with out_of_memory():
             outputs = engine.forward(self.model.train(), [engine.tensor(images)])
             losses = torch.cat(
-                [loss(self.math, outputs[name], engine.tensor(targets[name])) for name, (loss, _) in self.objectives.items()]
+                [
+                    loss(self.math, outputs[name], engine.tensor(targets[name]))
+                    for name, (loss, _) in self.objectives.items()
+                ]
             )
-            weights = self.math.constant([objective.weight for objective in self.objectives.values()])
+            weights = self.math.constant(
+                [objective.weight for objective in self.objectives.values()]
+            )
             torch.autograd.backward(self.scaler.scale(losses @ weights))
         self.scaler.unscale_(self.optimiser)
         torch.nn.utils.clip_grad_norm_(self.learned.values(), base.LARGEST_GRADIENT, foreach=True)
@@ -99,7 +124,9 @@ class TorchTrainer(Trainer):
                 state["step"] = self.math.constant([steps])[0]
                 for moment, name in MOMENTS.items():
                     # The fused kernel needs the weight's own memory layout.
-                    state[name] = torch.empty_like(tensor).copy_(torch.tensor(moments[f"{moment}.{key}"]))
+                    state[name] = torch.empty_like(tensor).copy_(
+                        torch.tensor(moments[f"{moment}.{key}"])
+                    )
 
     def agree(self, values: list[float]) -> list[float]:
         if self.team.size == 1:

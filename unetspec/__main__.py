@@ -1,0 +1,5 @@
+import sys
+
+from unetspec.cli import main
+
+sys.exit(main())

@@ -1,0 +1,18 @@
+"""The public Python interface. Each call imports what it needs, so that `check` starts fast."""
+
+from unetspec.api.model import Model, load_model
+from unetspec.api.network import Network, check, list_specs, load, loads, schema
+from unetspec.api.starting import demo, new
+
+__all__ = [
+    "Model",
+    "Network",
+    "check",
+    "demo",
+    "list_specs",
+    "load",
+    "load_model",
+    "loads",
+    "new",
+    "schema",
+]

@@ -1,0 +1,209 @@
+"""A trained model: predicting with it and scoring it."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack, cast
+
+from unetspec.api.arguments import PathLike, SizeLike, bytes_of, optional_path, size_of
+from unetspec.diagnostics import UnetspecError, UsageError, counted
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+    from unetspec.data.stored import Array
+    from unetspec.runtime.engines.base import Engine
+    from unetspec.runtime.evaluate import Evaluation
+    from unetspec.runtime.prediction.planner import Mode
+    from unetspec.runtime.prediction.predictor import Predictor
+    from unetspec.runtime.verify import Verification
+    from unetspec.store.folder import StoredModel
+
+TILING_MODES = ("auto", "exact", "blend")
+
+
+class PredictOptions(TypedDict, total=False):
+    backend: str | None
+    device: str
+    precision: str
+    output: str | None
+    probabilities: bool
+    memory: int | str | None
+    tiling: str
+    flips: bool
+
+
+class PredictionError(UnetspecError):
+    """Some files failed. The others are in `written`."""
+
+    def __init__(self, problems: list[str], written: list[Path]) -> None:
+        super().__init__(problems, written)
+        self.problems, self.written = problems, written
+
+    def __str__(self) -> str:
+        if not self.written and len(self.problems) == 1:
+            return self.problems[0]
+        head = f"{counted(len(self.problems), 'file')} failed, and {len(self.written)} did not:"
+        return "\n  ".join([head, *self.problems])
+
+
+class Model:
+    def __init__(self, stored: StoredModel, defaults: PredictOptions) -> None:
+        self._stored, self._defaults = stored, defaults
+        self._engines: dict[object, Engine] = {}
+        self._predictors: dict[object, Predictor] = {}
+        self.validation: Evaluation | None = None  # the held-out scores, straight after training
+
+    @property
+    def folder(self) -> Path:
+        return self._stored.folder
+
+    @property
+    def weights(self) -> Mapping[str, Array]:
+        """By path, in PyTorch's layout."""
+        return self._stored.weights
+
+    def __repr__(self) -> str:
+        return f"<Model {self.folder}>"
+
+    def _predictor(self, given: PredictOptions) -> Predictor:
+        from unetspec.runtime.engines.base import Placement
+        from unetspec.runtime.prediction.predictor import (
+            Options,
+            Predictor,
+            open_network,
+            output_named,
+        )
+
+        chosen = self._defaults | given
+        if unknown := chosen.keys() - PredictOptions.__optional_keys__:
+            raise UsageError(f"there is no option `{unknown.pop()}`")
+        if chosen.get("tiling", "auto") not in TILING_MODES:
+            raise UsageError("the tiling is auto, exact or blend")
+        key = tuple(sorted(chosen.items()))
+        if key not in self._predictors:
+            measures = self._stored.compiled.measures()
+            options = Options(
+                output_named(measures, chosen.get("output")),
+                chosen.get("probabilities", False),
+                bytes_of(chosen.get("memory")),
+                cast("Mode", chosen.get("tiling", "auto")),
+                chosen.get("flips", False),
+            )
+            placement = Placement(chosen.get("device", "auto"), chosen.get("precision", "auto"))
+            engine = (options.output or "", chosen.get("backend"), placement)
+            if engine not in self._engines:
+                self._engines[engine] = open_network(self._stored, *engine)
+            self._predictors[key] = Predictor(
+                measures, self._stored.record, self._engines[engine], options
+            )
+        return self._predictors[key]
+
+    def predict(self, image: ArrayLike, **options: Unpack[PredictOptions]) -> Array:
+        """Label values of the image's size. Probabilities and colours have channels last."""
+        import numpy as np
+
+        from unetspec.data.axes import arrange
+        from unetspec.data.stored import held
+        from unetspec.runtime.prediction.job import plan_job
+        from unetspec.runtime.prediction.output import remarks
+
+        predictor, array = self._predictor(options), np.asarray(image)
+        if array.dtype.kind not in "biuf" or not array.ndim or not array.size:
+            raise UsageError("`predict` takes an array of numbers; `predict_files` takes paths")
+        view = arrange(
+            [held(Path("the array"), array)], predictor.rank, channels=predictor.channels
+        )
+        channels, dtype = predictor.result_type()
+        job = plan_job(
+            predictor,
+            view,
+            held=array.nbytes + array.size // view.channels * channels * dtype.itemsize,
+        )
+        for remark in remarks(job):
+            warnings.warn(remark.partition(": ")[2], stacklevel=2)
+        result = view.to_stored(view.everything, job.whole(job.result))[1]
+        return result[..., 0] if channels == 1 and dtype.kind != "f" else result
+
+    def predict_files(
+        self,
+        input: PathLike,
+        out: PathLike,
+        *,
+        overwrite: bool = False,
+        scheduler: str | None = None,
+        quiet: bool = False,
+        **options: Unpack[PredictOptions],
+    ) -> list[Path]:
+        """A file or a folder. If any file fails, raises PredictionError after doing the rest."""
+        from unetspec.runtime.console import Console
+        from unetspec.runtime.prediction.stream import predict_files
+        from unetspec.runtime.prediction.targets import find_tasks
+
+        predictor, console = self._predictor(options), Console(quiet)
+        tasks = find_tasks(predictor, Path(input), Path(out), overwrite)
+        if scheduler is None:
+            outputs = predict_files(self._stored, predictor, tasks, console)
+        else:
+            from unetspec.runtime.prediction.cluster import predict_on_cluster
+
+            device = (self._defaults | options).get("device", "auto")
+            outputs = predict_on_cluster(scheduler, self._stored, predictor, device, tasks, console)
+        written = [
+            task.target for task, output in zip(tasks, outputs, strict=True) if not output.error
+        ]
+        if problems := [output.error for output in outputs if output.error]:
+            raise PredictionError(problems, written)
+        return written
+
+    def plan(self, input: PathLike, out: PathLike, **options: Unpack[PredictOptions]) -> list[str]:
+        """What `predict_files` would do with each file, with its time and memory."""
+        from unetspec.runtime.prediction.estimate import describe_plans
+        from unetspec.runtime.prediction.targets import find_tasks
+
+        predictor = self._predictor(options)
+        return list(describe_plans(predictor, find_tasks(predictor, Path(input), Path(out), True)))
+
+    def evaluate(
+        self,
+        data: PathLike | None = None,
+        *,
+        images: PathLike | None = None,
+        labels: PathLike | None = None,
+        quiet: bool = False,
+        **options: Unpack[PredictOptions],
+    ) -> Evaluation:
+        from unetspec.data.layouts import DataSource
+        from unetspec.runtime.console import Console
+        from unetspec.runtime.evaluate import evaluate
+
+        source = DataSource(*map(optional_path, (data, images, labels)))
+        return evaluate(self._predictor(options), source, Console(quiet))
+
+    def verify(self, input: SizeLike | None = None, *, seed: int = 0) -> Verification:
+        """Compares the backends on this model's weights."""
+        from unetspec.runtime.verify import verify
+
+        compiled = self._stored.compiled
+        return verify(
+            compiled, size_of(compiled.graph, input, "the input size"), self.weights, seed
+        )
+
+    def build(self, backend: str = "torch") -> Any:
+        """The generated model with these weights, on the CPU. It does no preprocessing."""
+        from unetspec.backends import checked_backend
+        from unetspec.runtime.engines import open_engine
+        from unetspec.runtime.engines.base import REFERENCE
+
+        engine = open_engine(self._stored.compiled.measures(), checked_backend(backend), REFERENCE)
+        engine.set_weights(self.weights)
+        return engine.model
+
+
+def load_model(folder: PathLike, **defaults: Unpack[PredictOptions]) -> Model:
+    """Opens a MODEL folder. The options are the defaults of its methods."""
+    from unetspec.store.folder import read_model
+
+    return Model(read_model(Path(folder)), defaults)

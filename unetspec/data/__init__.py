@@ -1,0 +1,1 @@
+"""Files to arrays, data checks, sampling and augmentation. No framework."""

@@ -1,0 +1,117 @@
+"""Reads and writes a MODEL folder. Nothing in it is ever executed."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+from numpy.typing import NDArray
+from pydantic import ValidationError
+
+from unetspec.analysis.compiled import Compiled, compile_spec
+from unetspec.analysis.cost import weight_shapes
+from unetspec.atomic import write_atomically, writing
+from unetspec.diagnostics import UnetspecError, UsageError, listed, shape_text
+from unetspec.spec.files import override_text, read_spec
+from unetspec.store.record import FORMAT_VERSION, Record
+
+SPEC, RECORD, WEIGHTS = "spec.yaml", "model.json", "weights.safetensors"
+CHECKPOINT, HISTORY, REPORT = "checkpoint.safetensors", "history.csv", "report.html"
+# A folder is a model while it has the first of these, so they are removed in this order.
+FILES = (RECORD, CHECKPOINT, WEIGHTS, HISTORY, REPORT, SPEC)
+
+Weights = Mapping[str, NDArray[Any]]
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    folder: Path
+    compiled: Compiled
+    record: Record
+    weights: Weights
+
+
+def read_model(folder: Path) -> StoredModel:
+    record = read_record(folder)
+    if not (folder / SPEC).is_file():
+        raise UnetspecError(f"the model {folder} has no {SPEC}")
+    overrides = {name: override_text(value) for name, value in record.params.items()}
+    try:
+        compiled = compile_spec(read_spec(folder / SPEC), overrides)
+    except UsageError as error:
+        raise UnetspecError(f"{folder / RECORD} does not fit {SPEC}: {error}") from None
+    weights = read_tensors(folder / WEIGHTS)[0]
+    wanted = weight_shapes(compiled.checked().inference)
+    problems = [f"`{key}` is missing" for key in wanted if key not in weights]
+    for key, array in weights.items():
+        if key not in wanted:
+            problems.append(f"`{key}` has no place")
+        elif array.shape != wanted[key]:
+            problems.append(f"`{key}` is {shape_text(array.shape)}, not {shape_text(wanted[key])}")
+        elif not np.isfinite(array).all():
+            problems.append(f"`{key}` is not finite")
+    if problems:
+        raise UnetspecError(f"{folder / WEIGHTS} does not fit {SPEC}: {listed(problems, most=5)}")
+    return StoredModel(folder, compiled, record, weights)
+
+
+def read_record(folder: Path) -> Record:
+    path = folder / RECORD
+    if not path.is_file():
+        raise UnetspecError(f"{folder} is not a model folder: it has no {RECORD}")
+    try:
+        content = json.loads(path.read_bytes())
+        version = content.get("format_version") if isinstance(content, dict) else None
+        if version != FORMAT_VERSION:
+            hint = (
+                "; upgrade unetspec"
+                if isinstance(version, int) and version > FORMAT_VERSION
+                else ""
+            )
+            raise UnetspecError(f"{path} has format version {version}, not {FORMAT_VERSION}{hint}")
+        return Record.model_validate(content)
+    except ValidationError as error:
+        detail = error.errors()[0]
+        place = ".".join(map(str, detail["loc"]))
+        raise UnetspecError(f"{path} is damaged: `{place}`: {detail['msg']}") from None
+    except (OSError, ValueError, RecursionError) as error:
+        raise UnetspecError(f"cannot read {path}: {error}") from None
+
+
+def read_tensors(path: Path) -> tuple[dict[str, NDArray[Any]], dict[str, str]]:
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            return {key: file.get_tensor(key) for key in file.keys()}, file.metadata() or {}  # noqa: SIM118
+    except (OSError, TypeError, safetensors.SafetensorError) as error:
+        raise UnetspecError(f"cannot read {path}: {error}") from None
+
+
+def write_tensors(path: Path, tensors: Weights, metadata: dict[str, str] | None = None) -> None:
+    # safetensors would store a transposed array's memory as if it were in order.
+    in_order = {key: np.ascontiguousarray(array) for key, array in tensors.items()}
+    write_atomically(path, safetensors.numpy.save(in_order, metadata))
+
+
+def write_record(folder: Path, record: Record) -> None:
+    write_atomically(folder / RECORD, record.model_dump_json(indent=1) + "\n")
+
+
+def existing_files(folder: Path, spec: bytes) -> list[str]:
+    """What writing a model here would replace."""
+    if folder.exists() and not folder.is_dir():
+        raise UnetspecError(f"{folder} is a file, but a model is a folder")
+    found = [name for name in FILES if (folder / name).exists()]
+    return [name for name in found if name != SPEC or (folder / SPEC).read_bytes() != spec]
+
+
+def start_model(folder: Path, spec: bytes, record: Record) -> None:
+    """Replaces any model that is there."""
+    with writing(folder):
+        for name in FILES[:-1]:
+            (folder / name).unlink(missing_ok=True)
+    write_atomically(folder / SPEC, spec)
+    write_record(folder, record)
