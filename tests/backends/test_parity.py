@@ -1,0 +1,82 @@
+import numpy as np
+import pytest
+import torch
+
+import unetspec
+from tests.differential import compare
+from tests.support import TINY, engine_for, noise, spec, stored_model
+from unetspec.runtime.verify import both_engines, difference, random_weights
+
+
+@pytest.mark.filterwarnings("ignore:You are using a softmax")
+@pytest.mark.parametrize("seed", range(1000, 1040))
+def test_random_specs(seed):
+    assert compare(seed)
+
+
+@pytest.mark.parametrize(
+    ("name", "size"), [("unet2d", (48, 32)), ("dual_decoder", (43, 70)), ("unet3d", (92, 93, 100))]
+)
+def test_the_three_sources_agree_to_1e5(name, size):
+    measures = unetspec.load(name, width=2, channels=1)._compiled.checked()
+    engines = both_engines(measures, random_weights(measures, np.random.default_rng(0)))
+    a, b = (engine.run(noise(1, *size, 1)) for engine in engines)
+    assert all(a[output].std() > 1e-4 and difference(a[output], b[output]) < 1e-5 for output in a)
+
+
+@pytest.mark.parametrize("name", ["segnet", "resnet18", "basic_unet3d"])
+def test_bundled_specs_verify(name):
+    assert unetspec.load(name, width=2).verify().ok
+
+
+def test_training_mode_agrees():
+    measures = unetspec.loads(TINY)._compiled.checked()
+    engines = list(both_engines(measures, random_weights(measures, np.random.default_rng(0))))
+    x = noise(2, 16, 16, 1) * (np.arange(16) > 7)[:, None, None]
+    a, b = (
+        engine.gradients([x.astype(np.float32)], {"mask": noise(2, 16, 16, 1, seed=1)}, True)
+        for engine in engines
+    )
+    assert difference(a.outputs["mask"], b.outputs["mask"]) < 1e-5
+    assert max(difference(a.weights[key], b.weights[key], floor=1) for key in a.weights) < 1e-4
+    assert difference(*(engine.weights()["top.norm.running_mean"] for engine in engines)) < 1e-5
+
+
+def test_3d_max_pool_gives_a_tie_to_the_first_voxel(backend):
+    x = np.ones((1, 2, 2, 2, 1), np.float32)
+    engine = engine_for(spec("name: p, op: max_pool, kernel: 2", shape="[2, 2, 2, 1]"), backend)
+    assert engine.gradients([x], {"p": x[:, :1, :1, :1]}).inputs[0].ravel().tolist() == [
+        1,
+        *[0] * 7,
+    ]
+
+
+@pytest.mark.parametrize("depth", [5, 7])
+def test_a_deep_strided_3d_kernel_has_the_right_gradient(depth):
+    text = spec(
+        "op: conv, filters: 3, kernel: [7, 3, 3], stride: 2, padding: same",
+        shape=f"[{depth}, 4, 2, 8]",
+    )
+    assert unetspec.loads(text).verify([depth, 4, 2]).ok
+
+
+def test_verify_names_the_first_row_that_differs(cli, tmp_path, monkeypatch):
+    stored_model(tmp_path, TINY)
+    assert cli("verify", tmp_path)[0] == 0
+    original = torch.nn.ConvTranspose2d.forward
+    monkeypatch.setattr(
+        torch.nn.ConvTranspose2d, "forward", lambda self, x: original(self, x).roll(1, -1)
+    )
+    status, out, _ = cli("verify", tmp_path, "--input", "16x24")
+    assert status == 1 and "at 16×24, first in `conv_transpose_1`" in out
+
+
+def test_basic_unet3d_is_monais():
+    from monai.networks.nets import BasicUNet
+
+    theirs, ours = BasicUNet().eval(), unetspec.load("basic_unet3d").build("torch").eval()
+    with torch.no_grad():
+        for a, b in zip(theirs.parameters(), ours.parameters(), strict=True):
+            b.copy_(a.add_(0.2 * torch.randn_like(a) * (a.ndim == 1)))
+        x = torch.randn(1, 1, 33, 19, 37)
+        torch.testing.assert_close(ours(x), theirs(x), atol=1e-4, rtol=1e-4)

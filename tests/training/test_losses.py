@@ -1,0 +1,87 @@
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+
+from tests.support import noise
+from unetspec.data.labels import IGNORED
+from unetspec.runtime.engines import engine_class
+from unetspec.runtime.training.losses import ImageLoss, LabelLoss
+
+LABELS = np.random.default_rng(0).integers(0, 3, (2, 6, 7, 1)).astype(np.uint8)
+
+
+@pytest.fixture
+def value(backend):
+    engine_class(backend)
+    if backend == "torch":
+        from unetspec.runtime.engines.torch_trainer import TorchMath
+
+        return lambda loss, *arrays: float(
+            loss(TorchMath(torch.device("cpu")), *map(torch.tensor, arrays))
+        )
+    from unetspec.runtime.engines.keras_trainer import KerasMath, ops
+
+    return lambda loss, *arrays: float(loss(KerasMath(), *map(ops.convert_to_tensor, arrays))[0])
+
+
+def first(array):
+    return torch.tensor(array).movedim(-1, 1)
+
+
+def test_cross_entropy_is_pytorchs_and_skips_ignored_pixels(value):
+    labels, logits = (
+        np.where(noise(2, 6, 7, 1) > 1, np.uint8(IGNORED), LABELS),
+        5 * noise(2, 6, 7, 3),
+    )
+    expected = F.cross_entropy(first(logits), first(labels)[:, 0].long(), ignore_index=IGNORED)
+    assert value(LabelLoss("cross_entropy", True, [0, 0.5, 0.5]), logits, labels) == pytest.approx(
+        float(expected), 1e-5
+    )
+
+
+def test_a_sigmoid_head_is_trained_on_its_logits(value):
+    labels, logits = LABELS % 2, 50 * noise(2, 6, 7, 1)
+    expected = F.binary_cross_entropy_with_logits(first(logits), first(labels).float())
+    assert value(LabelLoss("cross_entropy", False, [0, 1]), logits, labels) == pytest.approx(
+        float(expected), 1e-5
+    )
+
+
+def test_dice_and_focal_are_monais(value):
+    from monai.losses import DiceCELoss, FocalLoss
+
+    logits, options = noise(2, 6, 7, 3), {"to_onehot_y": True}
+    dice = DiceCELoss(
+        include_background=False, softmax=True, batch=True, smooth_nr=1, smooth_dr=1, **options
+    )
+    # MONAI averages the focal loss over the classes too.
+    for kind, theirs, factor in [
+        ("dice_ce", dice, 1),
+        ("focal", FocalLoss(use_softmax=True, **options), 3),
+    ]:
+        expected = factor * float(theirs(first(logits), first(LABELS)))
+        assert value(LabelLoss(kind, True, [0, 0.5, 0.5]), logits, LABELS) == pytest.approx(
+            expected, 1e-5
+        )
+
+
+def test_half_precision_logits_are_reduced_in_float32(value):
+    logits, labels = np.full((2, 256, 256, 1), 20, np.float16), np.ones((2, 256, 256, 1), np.uint8)
+    assert value(LabelLoss("dice_ce", False, [0, 1]), logits, labels) == pytest.approx(0, abs=1e-4)
+
+
+def test_image_losses(value):
+    a, b = noise(2, 5, 3), noise(2, 5, 3, seed=1)
+    assert value(ImageLoss("l1"), a, b) == pytest.approx(np.abs(a - b).mean(), 1e-5)
+    assert value(ImageLoss("l2"), a, b) == pytest.approx(np.square(a - b).mean(), 1e-5)
+
+
+def test_the_fast_dropout_is_dropout():
+    from unetspec.runtime.engines.torch_trainer import CpuDropout
+
+    x = torch.ones(4, 9, 51, 51).to(memory_format=torch.channels_last)[..., :-1]
+    y = CpuDropout(0.3)(x)
+    assert y.unique().tolist() == pytest.approx([0, 1 / 0.7], 1e-4)
+    assert (y == 0).float().mean((0, 2, 3)).tolist() == pytest.approx([0.3] * 9, abs=0.02)
+    assert CpuDropout(0.3).eval()(x) is x
