@@ -91,7 +91,9 @@ def test_demo(cli, tmp_path):
 
 WITHOUT = """
 import sys
-sys.modules.update(dict.fromkeys(sys.argv[1].split()))
+from importlib.machinery import PathFinder
+find, absent = PathFinder.find_spec, sys.argv[1].split()
+PathFinder.find_spec = lambda name, *rest: None if name in absent else find(name, *rest)
 from unetspec.cli import main
 sys.exit(main(sys.argv[2:]))
 """

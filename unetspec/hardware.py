@@ -55,20 +55,25 @@ def free_memory() -> int:
     return free
 
 
+def _tune_allocator(settings: dict[int, int]) -> None:
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        for setting, value in settings.items():
+            libc.mallopt(setting, value)
+        libc.malloc_trim(0)
+
+
+def return_freed_memory() -> None:
+    """Keeps freed tiles from piling up in the heap, where they would count against a budget."""
+    _tune_allocator({M_MMAP_THRESHOLD: 2**20})
+
+
 @contextmanager
 def reusing_memory() -> Iterator[None]:
     """Has glibc keep freed tensors' pages, which every step would otherwise fault in again."""
-    if platform.libc_ver()[0] != "glibc":
-        yield
-        return
-    libc = ctypes.CDLL(None)
-    libc.mallopt(M_MMAP_MAX, 0)
-    libc.mallopt(M_TRIM_THRESHOLD, -1)
+    _tune_allocator({M_MMAP_MAX: 0, M_TRIM_THRESHOLD: -1})
     try:
         yield
     finally:
         # The values that glibc's own tuning ends at in a process with large arrays.
-        libc.mallopt(M_MMAP_MAX, 2**16)
-        libc.mallopt(M_MMAP_THRESHOLD, 2**25)
-        libc.mallopt(M_TRIM_THRESHOLD, 2**26)
-        libc.malloc_trim(0)
+        _tune_allocator({M_MMAP_MAX: 2**16, M_MMAP_THRESHOLD: 2**25, M_TRIM_THRESHOLD: 2**26})

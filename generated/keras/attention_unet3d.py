@@ -16,6 +16,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
+import numpy as np
 from keras import KerasTensor, layers, ops
 
 
@@ -30,22 +31,22 @@ def conv_bn_relu(x: KerasTensor, filters: int, kernel: int, name: str) -> KerasT
     x = layers.BatchNormalization(
         momentum=0.9,
         epsilon=1e-5,
-        name=f"{name}.norm",
+        name=f"{name}-norm",
     )(x)  # 160 x 160 x 96 x 16
-    return layers.ReLU(name=f"{name}.activation")(x)  # 160 x 160 x 96 x 16
+    return layers.ReLU(name=f"{name}-activation")(x)  # 160 x 160 x 96 x 16
 
 
 def convs(x: KerasTensor, filters: int, name: str) -> KerasTensor:
     """The shapes shown are those of `e1`."""
     return repeat(
-        2, conv_bn_relu, x, filters=filters, kernel=3, name=f"{name}.conv_1"
+        2, conv_bn_relu, x, filters=filters, kernel=3, name=f"{name}-conv_1"
     )  # 160 x 160 x 96 x 16
 
 
 def down(x: KerasTensor, filters: int, name: str) -> KerasTensor:
     """The shapes shown are those of `e2`."""
-    x = MaxPooling3D(2, name=f"{name}.max_pool_1")(x)  # 80 x 80 x 48 x 16
-    return convs(x, filters=filters, name=f"{name}.convs_1")  # 80 x 80 x 48 x 32
+    x = MaxPooling3D(2, name=f"{name}-max_pool_1")(x)  # 80 x 80 x 48 x 16
+    return convs(x, filters=filters, name=f"{name}-convs_1")  # 80 x 80 x 48 x 32
 
 
 def conv_bn_relu_v2(
@@ -64,9 +65,9 @@ def conv_bn_relu_v2(
     x = layers.BatchNormalization(
         momentum=0.9,
         epsilon=1e-5,
-        name=f"{name}.norm",
+        name=f"{name}-norm",
     )(x)  # 10 x 10 x 6 x 256
-    return layers.ReLU(name=f"{name}.activation")(x)  # 10 x 10 x 6 x 256
+    return layers.ReLU(name=f"{name}-activation")(x)  # 10 x 10 x 6 x 256
 
 
 def conv_bn(x: KerasTensor, filters: int, name: str) -> KerasTensor:
@@ -83,7 +84,7 @@ def conv_bn(x: KerasTensor, filters: int, name: str) -> KerasTensor:
     return layers.BatchNormalization(
         momentum=0.9,
         epsilon=1e-5,
-        name=f"{name}.norm",
+        name=f"{name}-norm",
     )(x)  # 20 x 20 x 12 x 128
 
 
@@ -98,32 +99,32 @@ def gate(x: KerasTensor, signal: KerasTensor, filters: int, name: str) -> KerasT
         strides=2,
         use_bias=False,
         kernel_initializer="he_normal",
-        name=f"{name}.theta",
+        name=f"{name}-theta",
     )(x)  # 10 x 10 x 6 x 128
     y = layers.Conv3D(
         filters,
         1,
         kernel_initializer="he_normal",
-        name=f"{name}.phi",
+        name=f"{name}-phi",
     )(signal)  # 10 x 10 x 6 x 128
-    y = Resize("linear", name=f"{name}.resize_1")([y, theta])  # 10 x 10 x 6 x 128
-    y = layers.Add(name=f"{name}.add_1")([theta, y])  # 10 x 10 x 6 x 128
-    y = layers.ReLU(name=f"{name}.relu_1")(y)  # 10 x 10 x 6 x 128
+    y = Resize("linear", name=f"{name}-resize_1")([y, theta])  # 10 x 10 x 6 x 128
+    y = layers.Add(name=f"{name}-add_1")([theta, y])  # 10 x 10 x 6 x 128
+    y = layers.ReLU(name=f"{name}-relu_1")(y)  # 10 x 10 x 6 x 128
     y = layers.Conv3D(
-        1, 1, activation="sigmoid", kernel_initializer="he_normal", name=f"{name}.psi"
+        1, 1, activation="sigmoid", kernel_initializer="he_normal", name=f"{name}-psi"
     )(y)  # 10 x 10 x 6 x 1
-    y = Resize("linear", name=f"{name}.resize_2")([y, x])  # 20 x 20 x 12 x 1
-    y = layers.Multiply(name=f"{name}.multiply_1")([y, x])  # 20 x 20 x 12 x 128
-    return conv_bn(y, filters=filters, name=f"{name}.conv_1")  # 20 x 20 x 12 x 128
+    y = Resize("linear", name=f"{name}-resize_2")([y, x])  # 20 x 20 x 12 x 1
+    y = layers.Multiply(name=f"{name}-multiply_1")([y, x])  # 20 x 20 x 12 x 128
+    return conv_bn(y, filters=filters, name=f"{name}-conv_1")  # 20 x 20 x 12 x 128
 
 
 def gates(x: KerasTensor, signal: KerasTensor, filters: int, name: str) -> KerasTensor:
     """The shapes shown are those of `g4`."""
-    first = gate(x, signal, filters=filters, name=f"{name}.first")  # 20 x 20 x 12 x 128
-    y = gate(x, signal, filters=filters, name=f"{name}.second")  # 20 x 20 x 12 x 128
-    y = layers.Concatenate(name=f"{name}.concat_1")([first, y])  # 20 x 20 x 12 x 256
+    first = gate(x, signal, filters=filters, name=f"{name}-first")  # 20 x 20 x 12 x 128
+    y = gate(x, signal, filters=filters, name=f"{name}-second")  # 20 x 20 x 12 x 128
+    y = layers.Concatenate(name=f"{name}-concat_1")([first, y])  # 20 x 20 x 12 x 256
     return conv_bn_relu_v2(
-        y, filters=filters, kernel=1, name=f"{name}.conv_1"
+        y, filters=filters, kernel=1, name=f"{name}-conv_1"
     )  # 20 x 20 x 12 x 128
 
 
@@ -132,10 +133,10 @@ def up(x: KerasTensor, skip: KerasTensor, filters: int, name: str) -> KerasTenso
     x = Resize(
         "linear",
         factor=(2, 2, 2),
-        name=f"{name}.upsample_1",
+        name=f"{name}-upsample_1",
     )(x)  # 20 x 20 x 12 x 256
-    x = layers.Concatenate(name=f"{name}.concat_1")([skip, x])  # 20 x 20 x 12 x 384
-    return convs(x, filters=filters, name=f"{name}.convs_1")  # 20 x 20 x 12 x 128
+    x = layers.Concatenate(name=f"{name}-concat_1")([skip, x])  # 20 x 20 x 12 x 384
+    return convs(x, filters=filters, name=f"{name}-convs_1")  # 20 x 20 x 12 x 128
 
 
 def side(x: KerasTensor, classes: int, name: str) -> KerasTensor:
@@ -144,12 +145,12 @@ def side(x: KerasTensor, classes: int, name: str) -> KerasTensor:
     The shapes shown are those of `s2`.
     """
     x = layers.Conv3D(
-        classes, 1, kernel_initializer="he_normal", name=f"{name}.conv_1"
+        classes, 1, kernel_initializer="he_normal", name=f"{name}-conv_1"
     )(x)  # 80 x 80 x 48 x 4
     return Resize(
         "linear",
         factor=(2, 2, 2),
-        name=f"{name}.upsample_1",
+        name=f"{name}-upsample_1",
     )(x)  # 160 x 160 x 96 x 4
 
 
@@ -159,12 +160,12 @@ def side_v2(x: KerasTensor, classes: int, name: str) -> KerasTensor:
     The shapes shown are those of `s3`.
     """
     x = layers.Conv3D(
-        classes, 1, kernel_initializer="he_normal", name=f"{name}.conv_1"
+        classes, 1, kernel_initializer="he_normal", name=f"{name}-conv_1"
     )(x)  # 40 x 40 x 24 x 4
     return Resize(
         "linear",
         factor=(4, 4, 4),
-        name=f"{name}.upsample_1",
+        name=f"{name}-upsample_1",
     )(x)  # 160 x 160 x 96 x 4
 
 
@@ -174,18 +175,18 @@ def side_v3(x: KerasTensor, classes: int, name: str) -> KerasTensor:
     The shapes shown are those of `s4`.
     """
     x = layers.Conv3D(
-        classes, 1, kernel_initializer="he_normal", name=f"{name}.conv_1"
+        classes, 1, kernel_initializer="he_normal", name=f"{name}-conv_1"
     )(x)  # 20 x 20 x 12 x 4
     return Resize(
         "linear",
         factor=(8, 8, 8),
-        name=f"{name}.upsample_1",
+        name=f"{name}-upsample_1",
     )(x)  # 160 x 160 x 96 x 4
 
 
 def build_model(channels: int = 1, classes: int = 4, width: int = 16) -> keras.Model:
     inputs = keras.Input((None, None, None, channels), name="image")
-    image = CheckSize(name="check-size")(inputs)
+    image = CheckSize(name="size--check")(inputs)
     e1 = convs(image, filters=width, name="e1")  # 160 x 160 x 96 x 16
     e2 = down(e1, filters=width * 2, name="e2")  # 80 x 80 x 48 x 32
     e3 = down(e2, filters=width * 4, name="e3")  # 40 x 40 x 24 x 64
@@ -234,7 +235,7 @@ def repeat(
 ) -> KerasTensor:
     """Chain a block, with new weights each time."""
     for index in range(times):
-        x = block(x, *others, name=f"{name}.{index}", **arguments)
+        x = block(x, *others, name=f"{name}-{index}", **arguments)
     return x
 
 
@@ -287,19 +288,23 @@ class MaxPooling3D(layers.MaxPooling3D):
 def resample(x: Any, size: Shape, mode: str, align_corners: bool) -> Any:
     """Nearest or linear resampling, one axis at a time."""
     for axis, (have, wanted) in enumerate(zip(spatial_size(x), size, strict=True)):
-        index = ops.arange(wanted, dtype="int32")
+        # Positions are whole numbers of up to 64 bits, which JAX has only in NumPy.
+        maths = np if isinstance(have, int) and isinstance(wanted, int) else ops
+        if maths is ops:
+            have, wanted = ops.cast(have, "int64"), ops.cast(wanted, "int64")
+        index = maths.arange(wanted, dtype="int64")
         if align_corners:
-            scaled, unit = index * (have - 1), ops.maximum(wanted - 1, 1)
+            scaled, unit = index * (have - 1), maths.maximum(wanted - 1, 1)
         else:
             scaled, unit = (2 * index + 1) * have, 2 * wanted
         if mode == "nearest":
             x = ops.take(x, scaled // unit, axis=axis + 1)
             continue
-        scaled = scaled if align_corners else ops.maximum(scaled - wanted, 0)
+        scaled = scaled if align_corners else maths.maximum(scaled - wanted, 0)
         low = ops.take(x, scaled // unit, axis=axis + 1)
-        high = ops.take(x, ops.minimum(scaled // unit + 1, have - 1), axis=axis + 1)
-        weight = ops.cast(scaled % unit, "float32") / ops.cast(unit, "float32")
-        x = low + (high - low) * as_vector(ops.cast(weight, x.dtype), axis, len(size))
+        high = ops.take(x, maths.minimum(scaled // unit + 1, have - 1), axis=axis + 1)
+        weight = ops.cast(scaled % unit / unit, x.dtype)
+        x = low + (high - low) * as_vector(weight, axis, len(size))
     return x
 
 

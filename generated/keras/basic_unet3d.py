@@ -29,19 +29,19 @@ def conv_instance_norm_leaky_relu(
     x = layers.GroupNormalization(
         groups=-1,
         epsilon=1e-5,
-        name=f"{name}.norm",
+        name=f"{name}-norm",
     )(x)  # 96 x 96 x 96 x 32
     return layers.LeakyReLU(
         negative_slope=0.1,
-        name=f"{name}.activation",
+        name=f"{name}-activation",
     )(x)  # 96 x 96 x 96 x 32
 
 
 def down(x: KerasTensor, filters: int, name: str) -> KerasTensor:
     """The shapes shown are those of `e1`."""
-    x = MaxPooling3D(2, name=f"{name}.max_pool_1")(x)  # 48 x 48 x 48 x 32
+    x = MaxPooling3D(2, name=f"{name}-max_pool_1")(x)  # 48 x 48 x 48 x 32
     return repeat(
-        2, conv_instance_norm_leaky_relu, x, filters=filters, name=f"{name}.conv_1"
+        2, conv_instance_norm_leaky_relu, x, filters=filters, name=f"{name}-conv_1"
     )  # 48 x 48 x 48 x 32
 
 
@@ -52,18 +52,18 @@ def up(x: KerasTensor, skip: KerasTensor, filters: int, name: str) -> KerasTenso
         2,
         strides=2,
         kernel_initializer="he_normal",
-        name=f"{name}.conv_transpose_1",
+        name=f"{name}-conv_transpose_1",
     )(x)  # 12 x 12 x 12 x 128
-    x = PadLike("replicate", name=f"{name}.pad_1")([x, skip])  # 12 x 12 x 12 x 128
-    x = layers.Concatenate(name=f"{name}.concat_1")([skip, x])  # 12 x 12 x 12 x 256
+    x = PadLike("replicate", name=f"{name}-pad_1")([x, skip])  # 12 x 12 x 12 x 128
+    x = layers.Concatenate(name=f"{name}-concat_1")([skip, x])  # 12 x 12 x 12 x 256
     return repeat(
-        2, conv_instance_norm_leaky_relu, x, filters=filters, name=f"{name}.conv_1"
+        2, conv_instance_norm_leaky_relu, x, filters=filters, name=f"{name}-conv_1"
     )  # 12 x 12 x 12 x 128
 
 
 def build_model(channels: int = 1, classes: int = 2, width: int = 32) -> keras.Model:
     inputs = keras.Input((None, None, None, channels), name="image")
-    image = CheckSize(name="check-size")(inputs)
+    image = CheckSize(name="size--check")(inputs)
     e0 = repeat(
         2, conv_instance_norm_leaky_relu, image, filters=width, name="e0"
     )  # 96 x 96 x 96 x 32
@@ -95,7 +95,7 @@ def repeat(
 ) -> KerasTensor:
     """Chain a block, with new weights each time."""
     for index in range(times):
-        x = block(x, *others, name=f"{name}.{index}", **arguments)
+        x = block(x, *others, name=f"{name}-{index}", **arguments)
     return x
 
 

@@ -35,40 +35,40 @@ def conv_bn_relu(x: KerasTensor, filters: int, name: str) -> KerasTensor:
     x = layers.BatchNormalization(
         momentum=0.9,
         epsilon=1e-5,
-        name=f"{name}.norm",
+        name=f"{name}-norm",
     )(x)  # 299 x 299 x 16
-    return layers.ReLU(name=f"{name}.activation")(x)  # 299 x 299 x 16
+    return layers.ReLU(name=f"{name}-activation")(x)  # 299 x 299 x 16
 
 
 def encoder(x: KerasTensor, width: int, name: str) -> KerasTensor:
     """The shapes shown are those of `latent`."""
     x = repeat(
-        3, conv_bn_relu, x, filters=width, name=f"{name}.conv_1"
+        3, conv_bn_relu, x, filters=width, name=f"{name}-conv_1"
     )  # 299 x 299 x 16
     x = layers.MaxPooling2D(
         2,
         strides=2,
-        name=f"{name}.max_pool_1",
+        name=f"{name}-max_pool_1",
     )(x)  # 149 x 149 x 16
     x = repeat(
-        3, conv_bn_relu, x, filters=width * 2, name=f"{name}.conv_2"
+        3, conv_bn_relu, x, filters=width * 2, name=f"{name}-conv_2"
     )  # 149 x 149 x 32
-    x = layers.MaxPooling2D(2, strides=2, name=f"{name}.max_pool_2")(x)  # 74 x 74 x 32
+    x = layers.MaxPooling2D(2, strides=2, name=f"{name}-max_pool_2")(x)  # 74 x 74 x 32
     x = repeat(
-        3, conv_bn_relu, x, filters=width * 4, name=f"{name}.conv_3"
+        3, conv_bn_relu, x, filters=width * 4, name=f"{name}-conv_3"
     )  # 74 x 74 x 64
-    x = layers.MaxPooling2D(2, strides=2, name=f"{name}.max_pool_3")(x)  # 37 x 37 x 64
+    x = layers.MaxPooling2D(2, strides=2, name=f"{name}-max_pool_3")(x)  # 37 x 37 x 64
     x = repeat(
-        3, conv_bn_relu, x, filters=width * 8, name=f"{name}.conv_4"
+        3, conv_bn_relu, x, filters=width * 8, name=f"{name}-conv_4"
     )  # 37 x 37 x 128
-    x = layers.MaxPooling2D(2, strides=2, name=f"{name}.max_pool_4")(x)  # 18 x 18 x 128
+    x = layers.MaxPooling2D(2, strides=2, name=f"{name}-max_pool_4")(x)  # 18 x 18 x 128
     x = repeat(
-        3, conv_bn_relu, x, filters=width * 16, name=f"{name}.conv_5"
+        3, conv_bn_relu, x, filters=width * 16, name=f"{name}-conv_5"
     )  # 18 x 18 x 256
     return layers.MaxPooling2D(
         2,
         strides=2,
-        name=f"{name}.max_pool_5",
+        name=f"{name}-max_pool_5",
     )(x)  # 9 x 9 x 256
 
 
@@ -83,9 +83,9 @@ def conv_transpose_bn_relu(x: KerasTensor, filters: int, name: str) -> KerasTens
     x = layers.BatchNormalization(
         momentum=0.9,
         epsilon=1e-5,
-        name=f"{name}.norm",
+        name=f"{name}-norm",
     )(x)  # 18 x 18 x 128
-    return layers.ReLU(name=f"{name}.activation")(x)  # 18 x 18 x 128
+    return layers.ReLU(name=f"{name}-activation")(x)  # 18 x 18 x 128
 
 
 def conv_transpose_bn_relu_v2(x: KerasTensor, filters: int, name: str) -> KerasTensor:
@@ -99,9 +99,9 @@ def conv_transpose_bn_relu_v2(x: KerasTensor, filters: int, name: str) -> KerasT
     x = layers.BatchNormalization(
         momentum=0.9,
         epsilon=1e-5,
-        name=f"{name}.norm",
+        name=f"{name}-norm",
     )(x)  # 37 x 37 x 64
-    return layers.ReLU(name=f"{name}.activation")(x)  # 37 x 37 x 64
+    return layers.ReLU(name=f"{name}-activation")(x)  # 37 x 37 x 64
 
 
 def conv_bn_sigmoid(x: KerasTensor, filters: int, name: str) -> KerasTensor:
@@ -115,49 +115,49 @@ def conv_bn_sigmoid(x: KerasTensor, filters: int, name: str) -> KerasTensor:
     x = layers.BatchNormalization(
         momentum=0.9,
         epsilon=1e-5,
-        name=f"{name}.norm",
+        name=f"{name}-norm",
     )(x)  # 299 x 299 x 1
-    return layers.Activation("sigmoid", name=f"{name}.activation")(x)  # 299 x 299 x 1
+    return layers.Activation("sigmoid", name=f"{name}-activation")(x)  # 299 x 299 x 1
 
 
 def decoder(x: KerasTensor, maps: int, width: int, name: str) -> KerasTensor:
     """The shapes shown are those of `mask`."""
     x = repeat(
-        3, conv_bn_relu, x, filters=width * 16, name=f"{name}.conv_1"
+        3, conv_bn_relu, x, filters=width * 16, name=f"{name}-conv_1"
     )  # 9 x 9 x 256
     x = conv_transpose_bn_relu(
-        x, filters=width * 8, name=f"{name}.conv_transpose_1"
+        x, filters=width * 8, name=f"{name}-conv_transpose_1"
     )  # 18 x 18 x 128
     x = repeat(
-        3, conv_bn_relu, x, filters=width * 8, name=f"{name}.conv_2"
+        3, conv_bn_relu, x, filters=width * 8, name=f"{name}-conv_2"
     )  # 18 x 18 x 128
     x = conv_transpose_bn_relu_v2(
-        x, filters=width * 4, name=f"{name}.conv_transpose_2"
+        x, filters=width * 4, name=f"{name}-conv_transpose_2"
     )  # 37 x 37 x 64
     x = repeat(
-        3, conv_bn_relu, x, filters=width * 4, name=f"{name}.conv_3"
+        3, conv_bn_relu, x, filters=width * 4, name=f"{name}-conv_3"
     )  # 37 x 37 x 64
     x = conv_transpose_bn_relu(
-        x, filters=width * 2, name=f"{name}.conv_transpose_3"
+        x, filters=width * 2, name=f"{name}-conv_transpose_3"
     )  # 74 x 74 x 32
     x = repeat(
-        3, conv_bn_relu, x, filters=width * 2, name=f"{name}.conv_4"
+        3, conv_bn_relu, x, filters=width * 2, name=f"{name}-conv_4"
     )  # 74 x 74 x 32
     x = conv_transpose_bn_relu_v2(
-        x, filters=width, name=f"{name}.conv_transpose_4"
+        x, filters=width, name=f"{name}-conv_transpose_4"
     )  # 149 x 149 x 16
     x = repeat(
-        3, conv_bn_relu, x, filters=width, name=f"{name}.conv_5"
+        3, conv_bn_relu, x, filters=width, name=f"{name}-conv_5"
     )  # 149 x 149 x 16
     x = conv_transpose_bn_relu_v2(
-        x, filters=maps, name=f"{name}.conv_transpose_5"
+        x, filters=maps, name=f"{name}-conv_transpose_5"
     )  # 299 x 299 x 1
-    return conv_bn_sigmoid(x, filters=maps, name=f"{name}.conv_6")  # 299 x 299 x 1
+    return conv_bn_sigmoid(x, filters=maps, name=f"{name}-conv_6")  # 299 x 299 x 1
 
 
 def build_model(channels: int = 1, classes: int = 1, width: int = 16) -> keras.Model:
     inputs = keras.Input((None, None, channels), name="image")
-    image = CheckSize(name="check-size")(inputs)
+    image = CheckSize(name="size--check")(inputs)
     latent = encoder(image, width=width, name="latent")  # 9 x 9 x 256
     mask = decoder(latent, maps=classes, width=width, name="mask")  # 299 x 299 x 1
     reconstruction = decoder(
@@ -182,7 +182,7 @@ def repeat(
 ) -> KerasTensor:
     """Chain a block, with new weights each time."""
     for index in range(times):
-        x = block(x, *others, name=f"{name}.{index}", **arguments)
+        x = block(x, *others, name=f"{name}-{index}", **arguments)
     return x
 
 

@@ -26,18 +26,18 @@ def conv_instance_norm_leaky_relu(
 
     The shapes shown are those of `e0.conv_1`.
     """
-    x = layers.ZeroPadding3D(((0, 0), (1, 1), (1, 1)), name=f"{name}.pad")(x)
+    x = layers.ZeroPadding3D(((0, 0), (1, 1), (1, 1)), name=f"{name}-pad")(x)
     x = layers.Conv3D(
         filters, kernel, strides=stride, kernel_initializer="he_normal", name=name
     )(x)  # 20 x 256 x 224 x 32
     x = layers.GroupNormalization(
         groups=-1,
         epsilon=1e-5,
-        name=f"{name}.norm",
+        name=f"{name}-norm",
     )(x)  # 20 x 256 x 224 x 32
     return layers.LeakyReLU(
         negative_slope=0.01,
-        name=f"{name}.activation",
+        name=f"{name}-activation",
     )(x)  # 20 x 256 x 224 x 32
 
 
@@ -46,10 +46,10 @@ def stage(
 ) -> KerasTensor:
     """The shapes shown are those of `e0`."""
     x = conv_instance_norm_leaky_relu(
-        x, filters=filters, kernel=kernel, stride=stride, name=f"{name}.conv_1"
+        x, filters=filters, kernel=kernel, stride=stride, name=f"{name}-conv_1"
     )  # 20 x 256 x 224 x 32
     return conv_instance_norm_leaky_relu(
-        x, filters=filters, kernel=kernel, stride=1, name=f"{name}.conv_2"
+        x, filters=filters, kernel=kernel, stride=1, name=f"{name}-conv_2"
     )  # 20 x 256 x 224 x 32
 
 
@@ -64,18 +64,18 @@ def conv_instance_norm_leaky_relu_v2(
 
     The shapes shown are those of `e1.conv_1`.
     """
-    x = layers.ZeroPadding3D(((1, 1), (1, 1), (1, 1)), name=f"{name}.pad")(x)
+    x = layers.ZeroPadding3D(((1, 1), (1, 1), (1, 1)), name=f"{name}-pad")(x)
     x = layers.Conv3D(
         filters, kernel, strides=stride, kernel_initializer="he_normal", name=name
     )(x)  # 20 x 128 x 112 x 64
     x = layers.GroupNormalization(
         groups=-1,
         epsilon=1e-5,
-        name=f"{name}.norm",
+        name=f"{name}-norm",
     )(x)  # 20 x 128 x 112 x 64
     return layers.LeakyReLU(
         negative_slope=0.01,
-        name=f"{name}.activation",
+        name=f"{name}-activation",
     )(x)  # 20 x 128 x 112 x 64
 
 
@@ -88,10 +88,10 @@ def stage_v2(
 ) -> KerasTensor:
     """The shapes shown are those of `e1`."""
     x = conv_instance_norm_leaky_relu_v2(
-        x, filters=filters, kernel=kernel, stride=stride, name=f"{name}.conv_1"
+        x, filters=filters, kernel=kernel, stride=stride, name=f"{name}-conv_1"
     )  # 20 x 128 x 112 x 64
     return conv_instance_norm_leaky_relu_v2(
-        x, filters=filters, kernel=kernel, stride=1, name=f"{name}.conv_2"
+        x, filters=filters, kernel=kernel, stride=1, name=f"{name}-conv_2"
     )  # 20 x 128 x 112 x 64
 
 
@@ -109,11 +109,11 @@ def up(
         stride,
         strides=stride,
         kernel_initializer="he_normal",
-        name=f"{name}.conv_transpose_1",
+        name=f"{name}-conv_transpose_1",
     )(x)  # 5 x 16 x 14 x 320
-    x = layers.Concatenate(name=f"{name}.concat_1")([x, skip])  # 5 x 16 x 14 x 640
+    x = layers.Concatenate(name=f"{name}-concat_1")([x, skip])  # 5 x 16 x 14 x 640
     return stage_v2(
-        x, filters=filters, kernel=kernel, stride=1, name=f"{name}.stage_1"
+        x, filters=filters, kernel=kernel, stride=1, name=f"{name}-stage_1"
     )  # 5 x 16 x 14 x 320
 
 
@@ -131,18 +131,18 @@ def up_v2(
         stride,
         strides=stride,
         kernel_initializer="he_normal",
-        name=f"{name}.conv_transpose_1",
+        name=f"{name}-conv_transpose_1",
     )(x)  # 20 x 256 x 224 x 32
-    x = layers.Concatenate(name=f"{name}.concat_1")([x, skip])  # 20 x 256 x 224 x 64
+    x = layers.Concatenate(name=f"{name}-concat_1")([x, skip])  # 20 x 256 x 224 x 64
     return stage(
-        x, filters=filters, kernel=kernel, stride=1, name=f"{name}.stage_1"
+        x, filters=filters, kernel=kernel, stride=1, name=f"{name}-stage_1"
     )  # 20 x 256 x 224 x 32
 
 
 def head(x: KerasTensor, classes: int, name: str) -> KerasTensor:
     """The shapes shown are those of `mask`."""
     return layers.Conv3D(
-        classes, 1, kernel_initializer="he_normal", name=f"{name}.conv_1"
+        classes, 1, kernel_initializer="he_normal", name=f"{name}-conv_1"
     )(x)  # 20 x 256 x 224 x 4
 
 
@@ -150,7 +150,7 @@ def build_model(
     channels: int = 1, classes: int = 4, width: int = 32, widest: int = 320
 ) -> keras.Model:
     inputs = keras.Input((None, None, None, channels), name="image")
-    image = CheckSize(name="check-size")(inputs)
+    image = CheckSize(name="size--check")(inputs)
     e0 = stage(
         image, filters=width, kernel=(1, 3, 3), stride=1, name="e0"
     )  # 20 x 256 x 224 x 32

@@ -21,7 +21,7 @@ def conv_leaky_relu(x: KerasTensor, filters: int, name: str) -> KerasTensor:
 
     The shapes shown are those of `c1`.
     """
-    x = layers.ZeroPadding2D(((1, 1), (1, 1)), name=f"{name}.pad")(x)
+    x = layers.ZeroPadding2D(((1, 1), (1, 1)), name=f"{name}-pad")(x)
     x = layers.Conv2D(
         filters,
         4,
@@ -31,7 +31,7 @@ def conv_leaky_relu(x: KerasTensor, filters: int, name: str) -> KerasTensor:
     )(x)  # 128 x 128 x 64
     return layers.LeakyReLU(
         negative_slope=0.2,
-        name=f"{name}.activation",
+        name=f"{name}-activation",
     )(x)  # 128 x 128 x 64
 
 
@@ -42,7 +42,7 @@ def conv_bn_leaky_relu(
 
     The shapes shown are those of `c2`.
     """
-    x = layers.ZeroPadding2D(((1, 1), (1, 1)), name=f"{name}.pad")(x)
+    x = layers.ZeroPadding2D(((1, 1), (1, 1)), name=f"{name}-pad")(x)
     x = layers.Conv2D(
         filters,
         4,
@@ -54,22 +54,22 @@ def conv_bn_leaky_relu(
     x = layers.BatchNormalization(
         momentum=0.9,
         epsilon=1e-5,
-        name=f"{name}.norm",
+        name=f"{name}-norm",
     )(x)  # 64 x 64 x 128
     return layers.LeakyReLU(
         negative_slope=0.2,
-        name=f"{name}.activation",
+        name=f"{name}-activation",
     )(x)  # 64 x 64 x 128
 
 
 def build_model(channels: int = 6, width: int = 64) -> keras.Model:
     inputs = keras.Input((None, None, channels), name="pair")
-    pair = CheckSize(name="check-size")(inputs)
+    pair = CheckSize(name="size--check")(inputs)
     x = conv_leaky_relu(pair, filters=width, name="c1")  # 128 x 128 x 64
     x = conv_bn_leaky_relu(x, filters=width * 2, stride=2, name="c2")  # 64 x 64 x 128
     x = conv_bn_leaky_relu(x, filters=width * 4, stride=2, name="c3")  # 32 x 32 x 256
     x = conv_bn_leaky_relu(x, filters=width * 8, stride=1, name="c4")  # 31 x 31 x 512
-    score = layers.ZeroPadding2D(((1, 1), (1, 1)), name="score.pad")(x)
+    score = layers.ZeroPadding2D(((1, 1), (1, 1)), name="score-pad")(x)
     score = layers.Conv2D(
         1,
         4,

@@ -25,14 +25,14 @@ def conv_bn(x: KerasTensor, filters: int, name: str) -> KerasTensor:
 
     The shapes shown are those of `e2.conv_1`.
     """
-    x = layers.ZeroPadding2D(((1, 1), (1, 1)), name=f"{name}.pad")(x)
+    x = layers.ZeroPadding2D(((1, 1), (1, 1)), name=f"{name}-pad")(x)
     x = layers.Conv2D(
         filters, 4, strides=2, use_bias=False, kernel_initializer="he_normal", name=name
     )(x)  # 64 x 64 x 128
     return layers.BatchNormalization(
         momentum=0.9,
         epsilon=1e-5,
-        name=f"{name}.norm",
+        name=f"{name}-norm",
     )(x)  # 64 x 64 x 128
 
 
@@ -40,25 +40,25 @@ def down(x: KerasTensor, filters: int, name: str) -> KerasTensor:
     """The shapes shown are those of `e2`."""
     x = layers.LeakyReLU(
         negative_slope=0.2,
-        name=f"{name}.leaky_relu_1",
+        name=f"{name}-leaky_relu_1",
     )(x)  # 128 x 128 x 64
-    return conv_bn(x, filters=filters, name=f"{name}.conv_1")  # 64 x 64 x 128
+    return conv_bn(x, filters=filters, name=f"{name}-conv_1")  # 64 x 64 x 128
 
 
 def down_v2(x: KerasTensor, filters: int, name: str) -> KerasTensor:
     """The shapes shown are those of `e8`."""
     x = layers.LeakyReLU(
         negative_slope=0.2,
-        name=f"{name}.leaky_relu_1",
+        name=f"{name}-leaky_relu_1",
     )(x)  # 2 x 2 x 512
-    x = layers.ZeroPadding2D(((1, 1), (1, 1)), name=f"{name}.conv_1.pad")(x)
+    x = layers.ZeroPadding2D(((1, 1), (1, 1)), name=f"{name}-conv_1-pad")(x)
     return layers.Conv2D(
         filters,
         4,
         strides=2,
         use_bias=False,
         kernel_initializer="he_normal",
-        name=f"{name}.conv_1",
+        name=f"{name}-conv_1",
     )(x)  # 1 x 1 x 512
 
 
@@ -70,11 +70,11 @@ def conv_transpose_bn(x: KerasTensor, filters: int, name: str) -> KerasTensor:
     x = layers.Conv2DTranspose(
         filters, 4, strides=2, use_bias=False, kernel_initializer="he_normal", name=name
     )(x)
-    x = layers.Cropping2D(((1, 1), (1, 1)), name=f"{name}.crop")(x)  # 2 x 2 x 512
+    x = layers.Cropping2D(((1, 1), (1, 1)), name=f"{name}-crop")(x)  # 2 x 2 x 512
     return layers.BatchNormalization(
         momentum=0.9,
         epsilon=1e-5,
-        name=f"{name}.norm",
+        name=f"{name}-norm",
     )(x)  # 2 x 2 x 512
 
 
@@ -82,20 +82,20 @@ def up(
     x: KerasTensor, skip: KerasTensor, filters: int, drop: float, name: str
 ) -> KerasTensor:
     """The shapes shown are those of `d7`."""
-    x = layers.ReLU(name=f"{name}.relu_1")(x)  # 1 x 1 x 512
+    x = layers.ReLU(name=f"{name}-relu_1")(x)  # 1 x 1 x 512
     x = conv_transpose_bn(
-        x, filters=filters, name=f"{name}.conv_transpose_1"
+        x, filters=filters, name=f"{name}-conv_transpose_1"
     )  # 2 x 2 x 512
-    x = layers.Dropout(drop, name=f"{name}.dropout_1")(x)  # 2 x 2 x 512
-    return layers.Concatenate(name=f"{name}.concat_1")([skip, x])  # 2 x 2 x 1024
+    x = layers.Dropout(drop, name=f"{name}-dropout_1")(x)  # 2 x 2 x 512
+    return layers.Concatenate(name=f"{name}-concat_1")([skip, x])  # 2 x 2 x 1024
 
 
 def build_model(
     channels: int = 3, out_channels: int = 3, width: int = 64
 ) -> keras.Model:
     inputs = keras.Input((None, None, channels), name="image")
-    image = CheckSize(name="check-size")(inputs)
-    e1 = layers.ZeroPadding2D(((1, 1), (1, 1)), name="e1.pad")(image)
+    image = CheckSize(name="size--check")(inputs)
+    e1 = layers.ZeroPadding2D(((1, 1), (1, 1)), name="e1-pad")(image)
     e1 = layers.Conv2D(
         width, 4, strides=2, use_bias=False, kernel_initializer="he_normal", name="e1"
     )(e1)  # 128 x 128 x 64
@@ -124,7 +124,7 @@ def build_model(
     )(x)
     picture = layers.Cropping2D(
         ((1, 1), (1, 1)),
-        name="picture.crop",
+        name="picture-crop",
     )(picture)  # 256 x 256 x 3
     return keras.Model(inputs, picture, name="pix2pix")
 

@@ -23,7 +23,7 @@ def conv_bn_relu(
 
     The shapes shown are those of `stem`.
     """
-    x = layers.ZeroPadding2D(((3, 3), (3, 3)), name=f"{name}.pad")(x)
+    x = layers.ZeroPadding2D(((3, 3), (3, 3)), name=f"{name}-pad")(x)
     x = layers.Conv2D(
         filters,
         kernel,
@@ -35,9 +35,9 @@ def conv_bn_relu(
     x = layers.BatchNormalization(
         momentum=0.9,
         epsilon=1e-5,
-        name=f"{name}.norm",
+        name=f"{name}-norm",
     )(x)  # 112 x 112 x 64
-    return layers.ReLU(name=f"{name}.activation")(x)  # 112 x 112 x 64
+    return layers.ReLU(name=f"{name}-activation")(x)  # 112 x 112 x 64
 
 
 def conv_bn_relu_v2(
@@ -47,7 +47,7 @@ def conv_bn_relu_v2(
 
     The shapes shown are those of `layer1.0.conv_1`.
     """
-    x = layers.ZeroPadding2D(((1, 1), (1, 1)), name=f"{name}.pad")(x)
+    x = layers.ZeroPadding2D(((1, 1), (1, 1)), name=f"{name}-pad")(x)
     x = layers.Conv2D(
         filters,
         kernel,
@@ -59,9 +59,9 @@ def conv_bn_relu_v2(
     x = layers.BatchNormalization(
         momentum=0.9,
         epsilon=1e-5,
-        name=f"{name}.norm",
+        name=f"{name}-norm",
     )(x)  # 56 x 56 x 64
-    return layers.ReLU(name=f"{name}.activation")(x)  # 56 x 56 x 64
+    return layers.ReLU(name=f"{name}-activation")(x)  # 56 x 56 x 64
 
 
 def conv_bn(
@@ -71,7 +71,7 @@ def conv_bn(
 
     The shapes shown are those of `layer1.0.conv_2`.
     """
-    x = layers.ZeroPadding2D(((1, 1), (1, 1)), name=f"{name}.pad")(x)
+    x = layers.ZeroPadding2D(((1, 1), (1, 1)), name=f"{name}-pad")(x)
     x = layers.Conv2D(
         filters,
         kernel,
@@ -83,20 +83,20 @@ def conv_bn(
     return layers.BatchNormalization(
         momentum=0.9,
         epsilon=1e-5,
-        name=f"{name}.norm",
+        name=f"{name}-norm",
     )(x)  # 56 x 56 x 64
 
 
 def basic(x: KerasTensor, filters: int, name: str) -> KerasTensor:
     """The shapes shown are those of `layer1.0`."""
     y = conv_bn_relu_v2(
-        x, filters=filters, kernel=3, stride=1, name=f"{name}.conv_1"
+        x, filters=filters, kernel=3, stride=1, name=f"{name}-conv_1"
     )  # 56 x 56 x 64
     y = conv_bn(
-        y, filters=filters, kernel=3, stride=1, name=f"{name}.conv_2"
+        y, filters=filters, kernel=3, stride=1, name=f"{name}-conv_2"
     )  # 56 x 56 x 64
-    y = layers.Add(name=f"{name}.add_1")([y, x])  # 56 x 56 x 64
-    return layers.ReLU(name=f"{name}.relu_1")(y)  # 56 x 56 x 64
+    y = layers.Add(name=f"{name}-add_1")([y, x])  # 56 x 56 x 64
+    return layers.ReLU(name=f"{name}-relu_1")(y)  # 56 x 56 x 64
 
 
 def conv_bn_v2(
@@ -117,7 +117,7 @@ def conv_bn_v2(
     return layers.BatchNormalization(
         momentum=0.9,
         epsilon=1e-5,
-        name=f"{name}.norm",
+        name=f"{name}-norm",
     )(x)  # 28 x 28 x 128
 
 
@@ -127,17 +127,17 @@ def stage(x: KerasTensor, filters: int, name: str) -> KerasTensor:
     The shapes shown are those of `layer2`.
     """
     y = conv_bn_relu_v2(
-        x, filters=filters, kernel=3, stride=2, name=f"{name}.conv_1"
+        x, filters=filters, kernel=3, stride=2, name=f"{name}-conv_1"
     )  # 28 x 28 x 128
     main = conv_bn(
-        y, filters=filters, kernel=3, stride=1, name=f"{name}.main"
+        y, filters=filters, kernel=3, stride=1, name=f"{name}-main"
     )  # 28 x 28 x 128
     y = conv_bn_v2(
-        x, filters=filters, kernel=1, stride=2, name=f"{name}.shortcut"
+        x, filters=filters, kernel=1, stride=2, name=f"{name}-shortcut"
     )  # 28 x 28 x 128
-    y = layers.Add(name=f"{name}.add_1")([main, y])  # 28 x 28 x 128
-    y = layers.ReLU(name=f"{name}.relu_1")(y)  # 28 x 28 x 128
-    return basic(y, filters=filters, name=f"{name}.basic_1")  # 28 x 28 x 128
+    y = layers.Add(name=f"{name}-add_1")([main, y])  # 28 x 28 x 128
+    y = layers.ReLU(name=f"{name}-relu_1")(y)  # 28 x 28 x 128
+    return basic(y, filters=filters, name=f"{name}-basic_1")  # 28 x 28 x 128
 
 
 def build_model(channels: int = 3, classes: int = 1000, width: int = 64) -> keras.Model:
@@ -146,7 +146,7 @@ def build_model(channels: int = 3, classes: int = 1000, width: int = 64) -> kera
     x = conv_bn_relu(
         image, filters=width, kernel=7, stride=2, name="stem"
     )  # 112 x 112 x 64
-    pool = Pad(((1, 1), (1, 1)), "lowest", name="pool.pad")(x)
+    pool = Pad(((1, 1), (1, 1)), "lowest", name="pool-pad")(x)
     pool = layers.MaxPooling2D(3, strides=2, name="pool")(pool)  # 56 x 56 x 64
     x = repeat(2, basic, pool, filters=width, name="layer1")  # 56 x 56 x 64
     x = stage(x, filters=width * 2, name="layer2")  # 28 x 28 x 128
@@ -175,7 +175,7 @@ def repeat(
 ) -> KerasTensor:
     """Chain a block, with new weights each time."""
     for index in range(times):
-        x = block(x, *others, name=f"{name}.{index}", **arguments)
+        x = block(x, *others, name=f"{name}-{index}", **arguments)
     return x
 
 

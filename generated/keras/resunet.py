@@ -24,35 +24,35 @@ def conv_bn_relu(x: KerasTensor, filters: int, stride: int, name: str) -> KerasT
 
     The shapes shown are those of `e1.conv_1`.
     """
-    x = layers.ZeroPadding2D(((1, 1), (1, 1)), name=f"{name}.pad")(x)
+    x = layers.ZeroPadding2D(((1, 1), (1, 1)), name=f"{name}-pad")(x)
     x = layers.Conv2D(
         filters, 3, strides=stride, kernel_initializer="he_normal", name=name
     )(x)  # 224 x 224 x 64
     x = layers.BatchNormalization(
         momentum=0.9,
         epsilon=1e-5,
-        name=f"{name}.norm",
+        name=f"{name}-norm",
     )(x)  # 224 x 224 x 64
-    return layers.ReLU(name=f"{name}.activation")(x)  # 224 x 224 x 64
+    return layers.ReLU(name=f"{name}-activation")(x)  # 224 x 224 x 64
 
 
 def stem(x: KerasTensor, width: int, name: str) -> KerasTensor:
     """The shapes shown are those of `e1`."""
     y = conv_bn_relu(
-        x, filters=width, stride=1, name=f"{name}.conv_1"
+        x, filters=width, stride=1, name=f"{name}-conv_1"
     )  # 224 x 224 x 64
-    main = layers.ZeroPadding2D(((1, 1), (1, 1)), name=f"{name}.main.pad")(y)
+    main = layers.ZeroPadding2D(((1, 1), (1, 1)), name=f"{name}-main-pad")(y)
     main = layers.Conv2D(
         width,
         3,
         kernel_initializer="he_normal",
-        name=f"{name}.main",
+        name=f"{name}-main",
     )(main)  # 224 x 224 x 64
-    y = layers.ZeroPadding2D(((1, 1), (1, 1)), name=f"{name}.shortcut.pad")(x)
+    y = layers.ZeroPadding2D(((1, 1), (1, 1)), name=f"{name}-shortcut-pad")(x)
     y = layers.Conv2D(
-        width, 3, kernel_initializer="he_normal", name=f"{name}.shortcut"
+        width, 3, kernel_initializer="he_normal", name=f"{name}-shortcut"
     )(y)  # 224 x 224 x 64
-    return layers.Add(name=f"{name}.add_1")([main, y])  # 224 x 224 x 64
+    return layers.Add(name=f"{name}-add_1")([main, y])  # 224 x 224 x 64
 
 
 def conv_bn(x: KerasTensor, filters: int, stride: int, name: str) -> KerasTensor:
@@ -60,34 +60,34 @@ def conv_bn(x: KerasTensor, filters: int, stride: int, name: str) -> KerasTensor
 
     The shapes shown are those of `e2.shortcut`.
     """
-    x = layers.ZeroPadding2D(((1, 1), (1, 1)), name=f"{name}.pad")(x)
+    x = layers.ZeroPadding2D(((1, 1), (1, 1)), name=f"{name}-pad")(x)
     x = layers.Conv2D(
         filters, 3, strides=stride, kernel_initializer="he_normal", name=name
     )(x)  # 112 x 112 x 128
     return layers.BatchNormalization(
         momentum=0.9,
         epsilon=1e-5,
-        name=f"{name}.norm",
+        name=f"{name}-norm",
     )(x)  # 112 x 112 x 128
 
 
 def unit(x: KerasTensor, filters: int, stride: int, name: str) -> KerasTensor:
     """The shapes shown are those of `e2`."""
     y = layers.BatchNormalization(
-        momentum=0.9, epsilon=1e-5, name=f"{name}.batch_norm_1"
+        momentum=0.9, epsilon=1e-5, name=f"{name}-batch_norm_1"
     )(x)  # 224 x 224 x 64
-    y = layers.ReLU(name=f"{name}.relu_1")(y)  # 224 x 224 x 64
+    y = layers.ReLU(name=f"{name}-relu_1")(y)  # 224 x 224 x 64
     y = conv_bn_relu(
-        y, filters=filters, stride=stride, name=f"{name}.conv_1"
+        y, filters=filters, stride=stride, name=f"{name}-conv_1"
     )  # 112 x 112 x 128
-    main = layers.ZeroPadding2D(((1, 1), (1, 1)), name=f"{name}.main.pad")(y)
+    main = layers.ZeroPadding2D(((1, 1), (1, 1)), name=f"{name}-main-pad")(y)
     main = layers.Conv2D(
-        filters, 3, kernel_initializer="he_normal", name=f"{name}.main"
+        filters, 3, kernel_initializer="he_normal", name=f"{name}-main"
     )(main)  # 112 x 112 x 128
     y = conv_bn(
-        x, filters=filters, stride=stride, name=f"{name}.shortcut"
+        x, filters=filters, stride=stride, name=f"{name}-shortcut"
     )  # 112 x 112 x 128
-    return layers.Add(name=f"{name}.add_1")([main, y])  # 112 x 112 x 128
+    return layers.Add(name=f"{name}-add_1")([main, y])  # 112 x 112 x 128
 
 
 def up(x: KerasTensor, skip: KerasTensor, filters: int, name: str) -> KerasTensor:
@@ -97,15 +97,15 @@ def up(x: KerasTensor, skip: KerasTensor, filters: int, name: str) -> KerasTenso
         2,
         strides=2,
         kernel_initializer="he_normal",
-        name=f"{name}.conv_transpose_1",
+        name=f"{name}-conv_transpose_1",
     )(x)  # 56 x 56 x 512
-    x = layers.Concatenate(name=f"{name}.concat_1")([x, skip])  # 56 x 56 x 768
-    return unit(x, filters=filters, stride=1, name=f"{name}.unit_1")  # 56 x 56 x 256
+    x = layers.Concatenate(name=f"{name}-concat_1")([x, skip])  # 56 x 56 x 768
+    return unit(x, filters=filters, stride=1, name=f"{name}-unit_1")  # 56 x 56 x 256
 
 
 def build_model(channels: int = 3, classes: int = 1, width: int = 64) -> keras.Model:
     inputs = keras.Input((None, None, channels), name="image")
-    image = CheckSize(name="check-size")(inputs)
+    image = CheckSize(name="size--check")(inputs)
     e1 = stem(image, width=width, name="e1")  # 224 x 224 x 64
     e2 = unit(e1, filters=width * 2, stride=2, name="e2")  # 112 x 112 x 128
     e3 = unit(e2, filters=width * 4, stride=2, name="e3")  # 56 x 56 x 256

@@ -32,9 +32,9 @@ def conv_bn_relu(x: KerasTensor, filters: int, name: str) -> KerasTensor:
     x = layers.BatchNormalization(
         momentum=0.9,
         epsilon=1e-5,
-        name=f"{name}.norm",
+        name=f"{name}-norm",
     )(x)  # 360 x 480 x 64
-    return layers.ReLU(name=f"{name}.activation")(x)  # 360 x 480 x 64
+    return layers.ReLU(name=f"{name}-activation")(x)  # 360 x 480 x 64
 
 
 def build_model(channels: int = 3, classes: int = 11, width: int = 64) -> keras.Model:
@@ -43,27 +43,27 @@ def build_model(channels: int = 3, classes: int = 11, width: int = 64) -> keras.
     conv_1 = repeat(
         2, conv_bn_relu, image, filters=width, name="conv_1"
     )  # 360 x 480 x 64
-    p1 = Pad(((0, 1), (0, 1)), "lowest", name="p1.pad")(conv_1)
+    p1 = Pad(((0, 1), (0, 1)), "lowest", name="p1-pad")(conv_1)
     p1 = layers.MaxPooling2D(2, name="p1")(p1)  # 180 x 240 x 64
     conv_2 = repeat(
         2, conv_bn_relu, p1, filters=width * 2, name="conv_2"
     )  # 180 x 240 x 128
-    p2 = Pad(((0, 1), (0, 1)), "lowest", name="p2.pad")(conv_2)
+    p2 = Pad(((0, 1), (0, 1)), "lowest", name="p2-pad")(conv_2)
     p2 = layers.MaxPooling2D(2, name="p2")(p2)  # 90 x 120 x 128
     conv_3 = repeat(
         3, conv_bn_relu, p2, filters=width * 4, name="conv_3"
     )  # 90 x 120 x 256
-    p3 = Pad(((0, 1), (0, 1)), "lowest", name="p3.pad")(conv_3)
+    p3 = Pad(((0, 1), (0, 1)), "lowest", name="p3-pad")(conv_3)
     p3 = layers.MaxPooling2D(2, name="p3")(p3)  # 45 x 60 x 256
     conv_4 = repeat(
         3, conv_bn_relu, p3, filters=width * 8, name="conv_4"
     )  # 45 x 60 x 512
-    p4 = Pad(((0, 1), (0, 1)), "lowest", name="p4.pad")(conv_4)
+    p4 = Pad(((0, 1), (0, 1)), "lowest", name="p4-pad")(conv_4)
     p4 = layers.MaxPooling2D(2, name="p4")(p4)  # 23 x 30 x 512
     conv_5 = repeat(
         3, conv_bn_relu, p4, filters=width * 8, name="conv_5"
     )  # 23 x 30 x 512
-    p5 = Pad(((0, 1), (0, 1)), "lowest", name="p5.pad")(conv_5)
+    p5 = Pad(((0, 1), (0, 1)), "lowest", name="p5-pad")(conv_5)
     p5 = layers.MaxPooling2D(2, name="p5")(p5)  # 12 x 15 x 512
     u5 = MaxUnpooling(
         (2, 2),
@@ -128,7 +128,7 @@ def repeat(
 ) -> KerasTensor:
     """Chain a block, with new weights each time."""
     for index in range(times):
-        x = block(x, *others, name=f"{name}.{index}", **arguments)
+        x = block(x, *others, name=f"{name}-{index}", **arguments)
     return x
 
 
@@ -200,12 +200,15 @@ class MaxUnpooling(layers.Layer):
         before = self.before or [pair[0] for pair in same]
         sides = [(b, k) for b, k in zip(before, self.kernel, strict=True)]
         padded = pad_axes(ops.stop_gradient(source), sides, "lowest")
-        taps = []
-        for offsets in itertools.product(*map(range, self.kernel)):
+        best = chosen = None
+        for tap, offsets in enumerate(itertools.product(*map(range, self.kernel))):
             starts = zip(offsets, self.strides, pooled, strict=True)
             window = (slice(o, o + (m - 1) * s + 1, s) for o, s, m in starts)
-            taps.append(padded[(slice(None), *window)])
-        chosen = ops.argmax(ops.stack(taps, axis=-1), axis=-1)
+            value = padded[(slice(None), *window)]
+            # ops.argmax would break a tie between 0 and -0 unlike a pool does.
+            chosen = ops.where(value > best, tap, chosen) if tap else 0
+            best = ops.maximum(best, value) if tap else value
+        chosen = chosen + ops.zeros_like(x, dtype="int32")
         result = ops.zeros_like(source, dtype=x.dtype)
         # Of overlapping windows that chose one pixel, the last wins.
         overlaps = (reversed(range(-(-k // s))) for k, s, _, _ in axes)

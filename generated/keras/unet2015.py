@@ -30,14 +30,14 @@ def conv_relu(x: KerasTensor, filters: int, name: str) -> KerasTensor:
         kernel_initializer="he_normal",
         name=name,
     )(x)  # 570 x 570 x 64
-    return layers.ReLU(name=f"{name}.activation")(x)  # 570 x 570 x 64
+    return layers.ReLU(name=f"{name}-activation")(x)  # 570 x 570 x 64
 
 
 def down(x: KerasTensor, filters: int, name: str) -> KerasTensor:
     """The shapes shown are those of `d1`."""
-    x = layers.MaxPooling2D(2, name=f"{name}.max_pool_1")(x)  # 284 x 284 x 64
+    x = layers.MaxPooling2D(2, name=f"{name}-max_pool_1")(x)  # 284 x 284 x 64
     return repeat(
-        2, conv_relu, x, filters=filters, name=f"{name}.conv_1"
+        2, conv_relu, x, filters=filters, name=f"{name}-conv_1"
     )  # 280 x 280 x 128
 
 
@@ -49,18 +49,18 @@ def up(x: KerasTensor, skip: KerasTensor, filters: int, name: str) -> KerasTenso
         strides=2,
         activation="relu",
         kernel_initializer="he_normal",
-        name=f"{name}.conv_transpose_1",
+        name=f"{name}-conv_transpose_1",
     )(x)  # 56 x 56 x 512
-    parts = CropToSmallest(name=f"{name}.concat_1.crop")([skip, x])
-    x = layers.Concatenate(name=f"{name}.concat_1")(parts)  # 56 x 56 x 1024
+    parts = CropToSmallest(name=f"{name}-concat_1-crop")([skip, x])
+    x = layers.Concatenate(name=f"{name}-concat_1")(parts)  # 56 x 56 x 1024
     return repeat(
-        2, conv_relu, x, filters=filters, name=f"{name}.conv_1"
+        2, conv_relu, x, filters=filters, name=f"{name}-conv_1"
     )  # 52 x 52 x 512
 
 
 def build_model(channels: int = 1, classes: int = 2, width: int = 64) -> keras.Model:
     inputs = keras.Input((None, None, channels), name="image")
-    image = CheckSize(name="check-size")(inputs)
+    image = CheckSize(name="size--check")(inputs)
     d0 = repeat(2, conv_relu, image, filters=width, name="d0")  # 568 x 568 x 64
     d1 = down(d0, filters=width * 2, name="d1")  # 280 x 280 x 128
     d2 = down(d1, filters=width * 4, name="d2")  # 136 x 136 x 256
@@ -93,7 +93,7 @@ def repeat(
 ) -> KerasTensor:
     """Chain a block, with new weights each time."""
     for index in range(times):
-        x = block(x, *others, name=f"{name}.{index}", **arguments)
+        x = block(x, *others, name=f"{name}-{index}", **arguments)
     return x
 
 

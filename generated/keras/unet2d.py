@@ -30,9 +30,9 @@ def conv_bn_relu(x: KerasTensor, filters: int, name: str) -> KerasTensor:
     x = layers.BatchNormalization(
         momentum=0.9,
         epsilon=1e-5,
-        name=f"{name}.norm",
+        name=f"{name}-norm",
     )(x)  # 400 x 400 x 16
-    return layers.ReLU(name=f"{name}.activation")(x)  # 400 x 400 x 16
+    return layers.ReLU(name=f"{name}-activation")(x)  # 400 x 400 x 16
 
 
 def down(x: KerasTensor, drop: float, name: str) -> KerasTensor:
@@ -40,8 +40,8 @@ def down(x: KerasTensor, drop: float, name: str) -> KerasTensor:
 
     The shapes shown are those of `p1`.
     """
-    x = layers.MaxPooling2D(2, name=f"{name}.max_pool_1")(x)  # 200 x 200 x 16
-    return layers.Dropout(drop, name=f"{name}.dropout_1")(x)  # 200 x 200 x 16
+    x = layers.MaxPooling2D(2, name=f"{name}-max_pool_1")(x)  # 200 x 200 x 16
+    return layers.Dropout(drop, name=f"{name}-dropout_1")(x)  # 200 x 200 x 16
 
 
 def up(
@@ -57,12 +57,12 @@ def up(
         strides=2,
         padding="same",
         kernel_initializer="he_normal",
-        name=f"{name}.conv_transpose_1",
+        name=f"{name}-conv_transpose_1",
     )(x)  # 50 x 50 x 128
-    x = layers.Concatenate(name=f"{name}.concat_1")([x, skip])  # 50 x 50 x 256
-    x = layers.Dropout(drop, name=f"{name}.dropout_1")(x)  # 50 x 50 x 256
+    x = layers.Concatenate(name=f"{name}-concat_1")([x, skip])  # 50 x 50 x 256
+    x = layers.Dropout(drop, name=f"{name}-dropout_1")(x)  # 50 x 50 x 256
     return repeat(
-        2, conv_bn_relu, x, filters=filters, name=f"{name}.conv_1"
+        2, conv_bn_relu, x, filters=filters, name=f"{name}-conv_1"
     )  # 50 x 50 x 128
 
 
@@ -70,7 +70,7 @@ def build_model(
     channels: int = 1, classes: int = 1, width: int = 16, drop: float = 0.05
 ) -> keras.Model:
     inputs = keras.Input((None, None, channels), name="image")
-    image = CheckSize(name="check-size")(inputs)
+    image = CheckSize(name="size--check")(inputs)
     c1 = repeat(2, conv_bn_relu, image, filters=width, name="c1")  # 400 x 400 x 16
     x = down(c1, drop=drop, name="p1")  # 200 x 200 x 16
     c2 = repeat(2, conv_bn_relu, x, filters=width * 2, name="c2")  # 200 x 200 x 32
@@ -109,7 +109,7 @@ def repeat(
 ) -> KerasTensor:
     """Chain a block, with new weights each time."""
     for index in range(times):
-        x = block(x, *others, name=f"{name}.{index}", **arguments)
+        x = block(x, *others, name=f"{name}-{index}", **arguments)
     return x
 
 

@@ -34,9 +34,9 @@ def conv_bn_relu(x: KerasTensor, filters: int, name: str) -> KerasTensor:
     x = layers.BatchNormalization(
         momentum=0.9,
         epsilon=1e-5,
-        name=f"{name}.norm",
+        name=f"{name}-norm",
     )(x)  # 130 x 130 x 114 x 32
-    return layers.ReLU(name=f"{name}.activation")(x)  # 130 x 130 x 114 x 32
+    return layers.ReLU(name=f"{name}-activation")(x)  # 130 x 130 x 114 x 32
 
 
 def analysis(x: KerasTensor, filters: int, name: str) -> KerasTensor:
@@ -44,9 +44,9 @@ def analysis(x: KerasTensor, filters: int, name: str) -> KerasTensor:
 
     The shapes shown are those of `a1`.
     """
-    x = conv_bn_relu(x, filters=filters, name=f"{name}.conv_1")  # 130 x 130 x 114 x 32
+    x = conv_bn_relu(x, filters=filters, name=f"{name}-conv_1")  # 130 x 130 x 114 x 32
     return conv_bn_relu(
-        x, filters=filters * 2, name=f"{name}.conv_2"
+        x, filters=filters * 2, name=f"{name}-conv_2"
     )  # 128 x 128 x 112 x 64
 
 
@@ -63,18 +63,18 @@ def synthesis(
         strides=2,
         use_bias=False,
         kernel_initializer="he_normal",
-        name=f"{name}.conv_transpose_1",
+        name=f"{name}-conv_transpose_1",
     )(x)  # 18 x 18 x 14 x 512
-    parts = CropToSmallest(name=f"{name}.concat_1.crop")([x, skip])
-    x = layers.Concatenate(name=f"{name}.concat_1")(parts)  # 18 x 18 x 14 x 768
+    parts = CropToSmallest(name=f"{name}-concat_1-crop")([x, skip])
+    x = layers.Concatenate(name=f"{name}-concat_1")(parts)  # 18 x 18 x 14 x 768
     return repeat(
-        2, conv_bn_relu, x, filters=filters, name=f"{name}.conv_1"
+        2, conv_bn_relu, x, filters=filters, name=f"{name}-conv_1"
     )  # 14 x 14 x 10 x 256
 
 
 def build_model(channels: int = 3, classes: int = 3, width: int = 32) -> keras.Model:
     inputs = keras.Input((None, None, None, channels), name="image")
-    image = CheckSize(name="check-size")(inputs)
+    image = CheckSize(name="size--check")(inputs)
     a1 = analysis(image, filters=width, name="a1")  # 128 x 128 x 112 x 64
     p1 = MaxPooling3D(2, name="p1")(a1)  # 64 x 64 x 56 x 64
     a2 = analysis(p1, filters=width * 2, name="a2")  # 60 x 60 x 52 x 128
@@ -108,7 +108,7 @@ def repeat(
 ) -> KerasTensor:
     """Chain a block, with new weights each time."""
     for index in range(times):
-        x = block(x, *others, name=f"{name}.{index}", **arguments)
+        x = block(x, *others, name=f"{name}-{index}", **arguments)
     return x
 
 

@@ -31,19 +31,19 @@ def conv_bn_relu(x: KerasTensor, bias: bool, filters: int, name: str) -> KerasTe
     x = layers.BatchNormalization(
         momentum=0.9,
         epsilon=1e-5,
-        name=f"{name}.norm",
+        name=f"{name}-norm",
     )(x)  # 130 x 130 x 114 x 32
-    return layers.ReLU(name=f"{name}.activation")(x)  # 130 x 130 x 114 x 32
+    return layers.ReLU(name=f"{name}-activation")(x)  # 130 x 130 x 114 x 32
 
 
 def down(x: KerasTensor, filters: int, name: str) -> KerasTensor:
     """The shapes shown are those of `d1`."""
-    x = MaxPooling3D(2, name=f"{name}.max_pool_1")(x)  # 64 x 64 x 56 x 64
+    x = MaxPooling3D(2, name=f"{name}-max_pool_1")(x)  # 64 x 64 x 56 x 64
     x = conv_bn_relu(
-        x, bias=False, filters=filters, name=f"{name}.conv_1"
+        x, bias=False, filters=filters, name=f"{name}-conv_1"
     )  # 62 x 62 x 54 x 64
     return conv_bn_relu(
-        x, bias=False, filters=filters * 2, name=f"{name}.conv_2"
+        x, bias=False, filters=filters * 2, name=f"{name}-conv_2"
     )  # 60 x 60 x 52 x 128
 
 
@@ -58,26 +58,26 @@ def conv_transpose_bn_relu(x: KerasTensor, filters: int, name: str) -> KerasTens
     x = layers.BatchNormalization(
         momentum=0.9,
         epsilon=1e-5,
-        name=f"{name}.norm",
+        name=f"{name}-norm",
     )(x)  # 18 x 18 x 14 x 512
-    return layers.ReLU(name=f"{name}.activation")(x)  # 18 x 18 x 14 x 512
+    return layers.ReLU(name=f"{name}-activation")(x)  # 18 x 18 x 14 x 512
 
 
 def up(x: KerasTensor, skip: KerasTensor, filters: int, name: str) -> KerasTensor:
     """The shapes shown are those of `u2`."""
     x = conv_transpose_bn_relu(
-        x, filters=filters * 2, name=f"{name}.conv_transpose_1"
+        x, filters=filters * 2, name=f"{name}-conv_transpose_1"
     )  # 18 x 18 x 14 x 512
-    parts = CropToSmallest(name=f"{name}.concat_1.crop")([x, skip])
-    x = layers.Concatenate(name=f"{name}.concat_1")(parts)  # 18 x 18 x 14 x 768
+    parts = CropToSmallest(name=f"{name}-concat_1-crop")([x, skip])
+    x = layers.Concatenate(name=f"{name}-concat_1")(parts)  # 18 x 18 x 14 x 768
     return repeat(
-        2, conv_bn_relu, x, bias=False, filters=filters, name=f"{name}.conv_1"
+        2, conv_bn_relu, x, bias=False, filters=filters, name=f"{name}-conv_1"
     )  # 14 x 14 x 10 x 256
 
 
 def build_model(channels: int = 1, classes: int = 8, width: int = 32) -> keras.Model:
     inputs = keras.Input((None, None, None, channels), name="image")
-    image = CheckSize(name="check-size")(inputs)
+    image = CheckSize(name="size--check")(inputs)
     x = conv_bn_relu(
         image, bias=True, filters=width, name="stem"
     )  # 130 x 130 x 114 x 32
@@ -113,7 +113,7 @@ def repeat(
 ) -> KerasTensor:
     """Chain a block, with new weights each time."""
     for index in range(times):
-        x = block(x, *others, name=f"{name}.{index}", **arguments)
+        x = block(x, *others, name=f"{name}-{index}", **arguments)
     return x
 
 

@@ -30,16 +30,16 @@ def conv_bn_relu(x: KerasTensor, filters: int, name: str) -> KerasTensor:
     x = layers.BatchNormalization(
         momentum=0.9,
         epsilon=1e-5,
-        name=f"{name}.norm",
+        name=f"{name}-norm",
     )(x)  # 320 x 320 x 64
-    return layers.ReLU(name=f"{name}.activation")(x)  # 320 x 320 x 64
+    return layers.ReLU(name=f"{name}-activation")(x)  # 320 x 320 x 64
 
 
 def down(x: KerasTensor, filters: int, name: str) -> KerasTensor:
     """The shapes shown are those of `e2`."""
-    x = layers.MaxPooling2D(2, name=f"{name}.max_pool_1")(x)  # 160 x 160 x 64
+    x = layers.MaxPooling2D(2, name=f"{name}-max_pool_1")(x)  # 160 x 160 x 64
     return repeat(
-        2, conv_bn_relu, x, filters=filters, name=f"{name}.conv_1"
+        2, conv_bn_relu, x, filters=filters, name=f"{name}-conv_1"
     )  # 160 x 160 x 128
 
 
@@ -48,9 +48,9 @@ def finer(x: KerasTensor, by: int, width: int, name: str) -> KerasTensor:
 
     The shapes shown are those of `a4`.
     """
-    x = Pad(((0, 7), (0, 7)), "lowest", name=f"{name}.max_pool_1.pad")(x)
-    x = layers.MaxPooling2D(by, name=f"{name}.max_pool_1")(x)  # 40 x 40 x 64
-    return conv_bn_relu(x, filters=width, name=f"{name}.conv_1")  # 40 x 40 x 64
+    x = Pad(((0, 7), (0, 7)), "lowest", name=f"{name}-max_pool_1-pad")(x)
+    x = layers.MaxPooling2D(by, name=f"{name}-max_pool_1")(x)  # 40 x 40 x 64
+    return conv_bn_relu(x, filters=width, name=f"{name}-conv_1")  # 40 x 40 x 64
 
 
 def finer_v2(x: KerasTensor, by: int, width: int, name: str) -> KerasTensor:
@@ -58,9 +58,9 @@ def finer_v2(x: KerasTensor, by: int, width: int, name: str) -> KerasTensor:
 
     The shapes shown are those of `b4`.
     """
-    x = Pad(((0, 3), (0, 3)), "lowest", name=f"{name}.max_pool_1.pad")(x)
-    x = layers.MaxPooling2D(by, name=f"{name}.max_pool_1")(x)  # 40 x 40 x 128
-    return conv_bn_relu(x, filters=width, name=f"{name}.conv_1")  # 40 x 40 x 64
+    x = Pad(((0, 3), (0, 3)), "lowest", name=f"{name}-max_pool_1-pad")(x)
+    x = layers.MaxPooling2D(by, name=f"{name}-max_pool_1")(x)  # 40 x 40 x 128
+    return conv_bn_relu(x, filters=width, name=f"{name}-conv_1")  # 40 x 40 x 64
 
 
 def finer_v3(x: KerasTensor, by: int, width: int, name: str) -> KerasTensor:
@@ -68,9 +68,9 @@ def finer_v3(x: KerasTensor, by: int, width: int, name: str) -> KerasTensor:
 
     The shapes shown are those of `c4`.
     """
-    x = Pad(((0, 1), (0, 1)), "lowest", name=f"{name}.max_pool_1.pad")(x)
-    x = layers.MaxPooling2D(by, name=f"{name}.max_pool_1")(x)  # 40 x 40 x 256
-    return conv_bn_relu(x, filters=width, name=f"{name}.conv_1")  # 40 x 40 x 64
+    x = Pad(((0, 1), (0, 1)), "lowest", name=f"{name}-max_pool_1-pad")(x)
+    x = layers.MaxPooling2D(by, name=f"{name}-max_pool_1")(x)  # 40 x 40 x 256
+    return conv_bn_relu(x, filters=width, name=f"{name}-conv_1")  # 40 x 40 x 64
 
 
 def coarser(x: KerasTensor, by: int, width: int, name: str) -> KerasTensor:
@@ -81,9 +81,9 @@ def coarser(x: KerasTensor, by: int, width: int, name: str) -> KerasTensor:
     x = layers.UpSampling2D(
         by,
         interpolation="bilinear",
-        name=f"{name}.upsample_1",
+        name=f"{name}-upsample_1",
     )(x)  # 40 x 40 x 1024
-    return conv_bn_relu(x, filters=width, name=f"{name}.conv_1")  # 40 x 40 x 64
+    return conv_bn_relu(x, filters=width, name=f"{name}-conv_1")  # 40 x 40 x 64
 
 
 def fuse(
@@ -96,13 +96,13 @@ def fuse(
     name: str,
 ) -> KerasTensor:
     """The shapes shown are those of `d4`."""
-    x = layers.Concatenate(name=f"{name}.concat_1")([a, b, c, d, e])  # 40 x 40 x 320
-    return conv_bn_relu(x, filters=width * 5, name=f"{name}.conv_1")  # 40 x 40 x 320
+    x = layers.Concatenate(name=f"{name}-concat_1")([a, b, c, d, e])  # 40 x 40 x 320
+    return conv_bn_relu(x, filters=width * 5, name=f"{name}-conv_1")  # 40 x 40 x 320
 
 
 def build_model(channels: int = 3, classes: int = 1, width: int = 64) -> keras.Model:
     inputs = keras.Input((None, None, channels), name="image")
-    image = CheckSize(name="check-size")(inputs)
+    image = CheckSize(name="size--check")(inputs)
     e1 = repeat(2, conv_bn_relu, image, filters=width, name="e1")  # 320 x 320 x 64
     e2 = down(e1, filters=width * 2, name="e2")  # 160 x 160 x 128
     e3 = down(e2, filters=width * 4, name="e3")  # 80 x 80 x 256
@@ -157,7 +157,7 @@ def repeat(
 ) -> KerasTensor:
     """Chain a block, with new weights each time."""
     for index in range(times):
-        x = block(x, *others, name=f"{name}.{index}", **arguments)
+        x = block(x, *others, name=f"{name}-{index}", **arguments)
     return x
 
 

@@ -26,16 +26,16 @@ def unit(x: KerasTensor, filters: int, drop: float, name: str) -> KerasTensor:
         padding="same",
         activation="relu",
         kernel_initializer="he_normal",
-        name=f"{name}.conv_1",
+        name=f"{name}-conv_1",
     )(x)  # 96 x 96 x 32
-    return layers.Dropout(drop, name=f"{name}.dropout_1")(x)  # 96 x 96 x 32
+    return layers.Dropout(drop, name=f"{name}-dropout_1")(x)  # 96 x 96 x 32
 
 
 def down(x: KerasTensor, filters: int, drop: float, name: str) -> KerasTensor:
     """The shapes shown are those of `x10`."""
-    x = layers.MaxPooling2D(2, name=f"{name}.max_pool_1")(x)  # 48 x 48 x 32
+    x = layers.MaxPooling2D(2, name=f"{name}-max_pool_1")(x)  # 48 x 48 x 32
     return repeat(
-        2, unit, x, filters=filters, drop=drop, name=f"{name}.unit_1"
+        2, unit, x, filters=filters, drop=drop, name=f"{name}-unit_1"
     )  # 48 x 48 x 64
 
 
@@ -48,11 +48,11 @@ def up(
         2,
         strides=2,
         kernel_initializer="he_normal",
-        name=f"{name}.conv_transpose_1",
+        name=f"{name}-conv_transpose_1",
     )(x)  # 12 x 12 x 256
-    x = layers.Concatenate(name=f"{name}.concat_1")([x, skips])  # 12 x 12 x 512
+    x = layers.Concatenate(name=f"{name}-concat_1")([x, skips])  # 12 x 12 x 512
     return repeat(
-        2, unit, x, filters=filters, drop=drop, name=f"{name}.unit_1"
+        2, unit, x, filters=filters, drop=drop, name=f"{name}-unit_1"
     )  # 12 x 12 x 256
 
 
@@ -60,7 +60,7 @@ def build_model(
     channels: int = 1, classes: int = 1, width: int = 32, drop: float = 0.5
 ) -> keras.Model:
     inputs = keras.Input((None, None, channels), name="image")
-    image = CheckSize(name="check-size")(inputs)
+    image = CheckSize(name="size--check")(inputs)
     x00 = repeat(2, unit, image, filters=width, drop=drop, name="x00")  # 96 x 96 x 32
     x10 = down(x00, filters=width * 2, drop=drop, name="x10")  # 48 x 48 x 64
     x20 = down(x10, filters=width * 4, drop=drop, name="x20")  # 24 x 24 x 128
@@ -102,7 +102,7 @@ def repeat(
 ) -> KerasTensor:
     """Chain a block, with new weights each time."""
     for index in range(times):
-        x = block(x, *others, name=f"{name}.{index}", **arguments)
+        x = block(x, *others, name=f"{name}-{index}", **arguments)
     return x
 
 

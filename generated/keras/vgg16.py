@@ -26,15 +26,15 @@ def conv_relu(x: KerasTensor, filters: int, name: str) -> KerasTensor:
     x = layers.Conv2D(
         filters, 3, padding="same", kernel_initializer="he_normal", name=name
     )(x)  # 224 x 224 x 64
-    return layers.ReLU(name=f"{name}.activation")(x)  # 224 x 224 x 64
+    return layers.ReLU(name=f"{name}-activation")(x)  # 224 x 224 x 64
 
 
 def stage(x: KerasTensor, filters: int, convs: int, name: str) -> KerasTensor:
     """The shapes shown are those of `stage1`."""
     x = repeat(
-        convs, conv_relu, x, filters=filters, name=f"{name}.conv_1"
+        convs, conv_relu, x, filters=filters, name=f"{name}-conv_1"
     )  # 224 x 224 x 64
-    return layers.MaxPooling2D(2, name=f"{name}.max_pool_1")(x)  # 112 x 112 x 64
+    return layers.MaxPooling2D(2, name=f"{name}-max_pool_1")(x)  # 112 x 112 x 64
 
 
 def hidden_layer(x: KerasTensor, hidden: int, name: str) -> KerasTensor:
@@ -43,16 +43,16 @@ def hidden_layer(x: KerasTensor, hidden: int, name: str) -> KerasTensor:
         hidden,
         activation="relu",
         kernel_initializer="he_normal",
-        name=f"{name}.dense_1",
+        name=f"{name}-dense_1",
     )(x)  # 4096
-    return layers.Dropout(0.5, name=f"{name}.dropout_1")(x)  # 4096
+    return layers.Dropout(0.5, name=f"{name}-dropout_1")(x)  # 4096
 
 
 def build_model(
     channels: int = 3, classes: int = 1000, width: int = 64, hidden: int = 4096
 ) -> keras.Model:
     inputs = keras.Input((None, None, channels), name="image")
-    image = CheckSize(name="check-size")(inputs)
+    image = CheckSize(name="size--check")(inputs)
     x = stage(image, filters=width, convs=2, name="stage1")  # 112 x 112 x 64
     x = stage(x, filters=width * 2, convs=2, name="stage2")  # 56 x 56 x 128
     x = stage(x, filters=width * 4, convs=3, name="stage3")  # 28 x 28 x 256
@@ -82,7 +82,7 @@ def repeat(
 ) -> KerasTensor:
     """Chain a block, with new weights each time."""
     for index in range(times):
-        x = block(x, *others, name=f"{name}.{index}", **arguments)
+        x = block(x, *others, name=f"{name}-{index}", **arguments)
     return x
 
 

@@ -29,10 +29,10 @@ def short(x: KerasTensor, filters: int, name: str) -> KerasTensor:
         5,
         padding="same",
         kernel_initializer="he_normal",
-        name=f"{name}.conv_1",
+        name=f"{name}-conv_1",
     )(x)  # 128 x 128 x 64 x 16
-    y = layers.Add(name=f"{name}.add_1")([y, x])  # 128 x 128 x 64 x 16
-    return PReLU(name=f"{name}.prelu_1")(y)  # 128 x 128 x 64 x 16
+    y = layers.Add(name=f"{name}-add_1")([y, x])  # 128 x 128 x 64 x 16
+    return PReLU(name=f"{name}-prelu_1")(y)  # 128 x 128 x 64 x 16
 
 
 def conv_prelu(
@@ -45,13 +45,13 @@ def conv_prelu(
     x = layers.Conv3D(
         filters, kernel, strides=stride, kernel_initializer="he_normal", name=name
     )(x)  # 64 x 64 x 32 x 32
-    return PReLU(name=f"{name}.activation")(x)  # 64 x 64 x 32 x 32
+    return PReLU(name=f"{name}-activation")(x)  # 64 x 64 x 32 x 32
 
 
 def down(x: KerasTensor, filters: int, name: str) -> KerasTensor:
     """The shapes shown are those of `down_1`."""
     return conv_prelu(
-        x, filters=filters, kernel=2, stride=2, name=f"{name}.conv_1"
+        x, filters=filters, kernel=2, stride=2, name=f"{name}-conv_1"
     )  # 64 x 64 x 32 x 32
 
 
@@ -70,7 +70,7 @@ def conv_prelu_v2(
         kernel_initializer="he_normal",
         name=name,
     )(x)  # 32 x 32 x 16 x 64
-    return PReLU(name=f"{name}.activation")(x)  # 32 x 32 x 16 x 64
+    return PReLU(name=f"{name}-activation")(x)  # 32 x 32 x 16 x 64
 
 
 def long(x: KerasTensor, filters: int, convs: int, name: str) -> KerasTensor:
@@ -85,17 +85,17 @@ def long(x: KerasTensor, filters: int, convs: int, name: str) -> KerasTensor:
         filters=filters,
         kernel=5,
         stride=1,
-        name=f"{name}.conv_1",
+        name=f"{name}-conv_1",
     )  # 32 x 32 x 16 x 64
     y = layers.Conv3D(
         filters,
         5,
         padding="same",
         kernel_initializer="he_normal",
-        name=f"{name}.conv_2",
+        name=f"{name}-conv_2",
     )(y)  # 32 x 32 x 16 x 64
-    y = layers.Add(name=f"{name}.add_1")([y, x])  # 32 x 32 x 16 x 64
-    return PReLU(name=f"{name}.prelu_1")(y)  # 32 x 32 x 16 x 64
+    y = layers.Add(name=f"{name}-add_1")([y, x])  # 32 x 32 x 16 x 64
+    return PReLU(name=f"{name}-prelu_1")(y)  # 32 x 32 x 16 x 64
 
 
 def conv_transpose_prelu(x: KerasTensor, filters: int, name: str) -> KerasTensor:
@@ -106,20 +106,20 @@ def conv_transpose_prelu(x: KerasTensor, filters: int, name: str) -> KerasTensor
     x = layers.Conv3DTranspose(
         filters, 2, strides=2, kernel_initializer="he_normal", name=name
     )(x)  # 16 x 16 x 8 x 128
-    return PReLU(name=f"{name}.activation")(x)  # 16 x 16 x 8 x 128
+    return PReLU(name=f"{name}-activation")(x)  # 16 x 16 x 8 x 128
 
 
 def up(x: KerasTensor, skip: KerasTensor, filters: int, name: str) -> KerasTensor:
     """The shapes shown are those of `up_1`."""
     x = conv_transpose_prelu(
-        x, filters=filters, name=f"{name}.conv_transpose_1"
+        x, filters=filters, name=f"{name}-conv_transpose_1"
     )  # 16 x 16 x 8 x 128
-    return layers.Concatenate(name=f"{name}.concat_1")([x, skip])  # 16 x 16 x 8 x 256
+    return layers.Concatenate(name=f"{name}-concat_1")([x, skip])  # 16 x 16 x 8 x 256
 
 
 def build_model(channels: int = 1, classes: int = 2, width: int = 16) -> keras.Model:
     inputs = keras.Input((None, None, None, channels), name="image")
-    image = CheckSize(name="check-size")(inputs)
+    image = CheckSize(name="size--check")(inputs)
     e0 = short(image, filters=width, name="e0")  # 128 x 128 x 64 x 16
     x = down(e0, filters=width * 2, name="down_1")  # 64 x 64 x 32 x 32
     e1 = short(x, filters=width * 2, name="e1")  # 64 x 64 x 32 x 32
@@ -160,7 +160,7 @@ def repeat(
 ) -> KerasTensor:
     """Chain a block, with new weights each time."""
     for index in range(times):
-        x = block(x, *others, name=f"{name}.{index}", **arguments)
+        x = block(x, *others, name=f"{name}-{index}", **arguments)
     return x
 
 

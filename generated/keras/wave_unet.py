@@ -15,6 +15,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import keras
+import numpy as np
 from keras import KerasTensor, layers, ops
 
 
@@ -30,7 +31,7 @@ def conv_leaky_relu(
     )(x)  # 16384 x 24
     return layers.LeakyReLU(
         negative_slope=0.2,
-        name=f"{name}.activation",
+        name=f"{name}-activation",
     )(x)  # 16384 x 24
 
 
@@ -39,24 +40,24 @@ def down(x: KerasTensor, filters: int, name: str) -> KerasTensor:
 
     The shapes shown are those of `d2`.
     """
-    x = layers.MaxPooling1D(1, strides=2, name=f"{name}.max_pool_1")(x)  # 8192 x 24
+    x = layers.MaxPooling1D(1, strides=2, name=f"{name}-max_pool_1")(x)  # 8192 x 24
     return conv_leaky_relu(
-        x, filters=filters, kernel=15, name=f"{name}.conv_1"
+        x, filters=filters, kernel=15, name=f"{name}-conv_1"
     )  # 8192 x 48
 
 
 def up(x: KerasTensor, skip: KerasTensor, filters: int, name: str) -> KerasTensor:
     """The shapes shown are those of `u12`."""
-    x = Resize("linear", factor=(2,), name=f"{name}.upsample_1")(x)  # 8 x 312
-    x = layers.Concatenate(name=f"{name}.concat_1")([skip, x])  # 8 x 600
+    x = Resize("linear", factor=(2,), name=f"{name}-upsample_1")(x)  # 8 x 312
+    x = layers.Concatenate(name=f"{name}-concat_1")([skip, x])  # 8 x 600
     return conv_leaky_relu(
-        x, filters=filters, kernel=5, name=f"{name}.conv_1"
+        x, filters=filters, kernel=5, name=f"{name}-conv_1"
     )  # 8 x 288
 
 
 def build_model(channels: int = 1, width: int = 24) -> keras.Model:
     inputs = keras.Input((None, channels), name="mixture")
-    mixture = CheckSize(name="check-size")(inputs)
+    mixture = CheckSize(name="size--check")(inputs)
     d1 = conv_leaky_relu(mixture, filters=width, kernel=15, name="d1")  # 16384 x 24
     d2 = down(d1, filters=width * 2, name="d2")  # 8192 x 48
     d3 = down(d2, filters=width * 3, name="d3")  # 4096 x 72
@@ -141,19 +142,23 @@ def as_vector(values: Any, axis: int, rank: int) -> Any:
 def resample(x: Any, size: Shape, mode: str, align_corners: bool) -> Any:
     """Nearest or linear resampling, one axis at a time."""
     for axis, (have, wanted) in enumerate(zip(spatial_size(x), size, strict=True)):
-        index = ops.arange(wanted, dtype="int32")
+        # Positions are whole numbers of up to 64 bits, which JAX has only in NumPy.
+        maths = np if isinstance(have, int) and isinstance(wanted, int) else ops
+        if maths is ops:
+            have, wanted = ops.cast(have, "int64"), ops.cast(wanted, "int64")
+        index = maths.arange(wanted, dtype="int64")
         if align_corners:
-            scaled, unit = index * (have - 1), ops.maximum(wanted - 1, 1)
+            scaled, unit = index * (have - 1), maths.maximum(wanted - 1, 1)
         else:
             scaled, unit = (2 * index + 1) * have, 2 * wanted
         if mode == "nearest":
             x = ops.take(x, scaled // unit, axis=axis + 1)
             continue
-        scaled = scaled if align_corners else ops.maximum(scaled - wanted, 0)
+        scaled = scaled if align_corners else maths.maximum(scaled - wanted, 0)
         low = ops.take(x, scaled // unit, axis=axis + 1)
-        high = ops.take(x, ops.minimum(scaled // unit + 1, have - 1), axis=axis + 1)
-        weight = ops.cast(scaled % unit, "float32") / ops.cast(unit, "float32")
-        x = low + (high - low) * as_vector(ops.cast(weight, x.dtype), axis, len(size))
+        high = ops.take(x, maths.minimum(scaled // unit + 1, have - 1), axis=axis + 1)
+        weight = ops.cast(scaled % unit / unit, x.dtype)
+        x = low + (high - low) * as_vector(weight, axis, len(size))
     return x
 
 

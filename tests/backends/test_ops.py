@@ -207,6 +207,17 @@ def test_nearest_resizing_agrees_even_where_a_centre_falls_on_a_border(backend):
             )
 
 
+def test_resampling_a_long_signal_does_not_overflow(backend):
+    engine = engine_for(
+        spec("name: up, op: upsample, factor: 2, mode: linear", shape="[any, 1]"), backend
+    )
+    for n in (70_000, 70_001, 70_002):  # Keras leaves the size open once it has seen several
+        x = noise(n, 1)
+        np.testing.assert_allclose(
+            engine.run(x[None])["up"][0], reference.resample(x, [2 * n], "linear", False), atol=1e-5
+        )
+
+
 def test_momentum_is_the_new_batchs_weight(backend):
     engine = engine_for(spec("name: n, op: batch_norm, momentum: 0.01", shape="[4, 1]"), backend)
     x = np.ones((2, 4, 1), np.float32)

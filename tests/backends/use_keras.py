@@ -29,5 +29,5 @@ for network, x in [
     for a, b in zip(new, again, strict=True):
         np.testing.assert_allclose(a, b, atol=1e-6)
 result = network.verify([12, 13, 10])
-assert result.ok, result
+assert result.ok, str(result)
 print("done on", keras.backend.backend())

@@ -7,6 +7,7 @@ import unetspec
 from tests.random_specs import GEOMETRY, Drawer, compiled
 from tests.support import report, spec
 from unetspec.analysis.cost import weight_shapes
+from unetspec.analysis.tiling import Tiling, tiling
 from unetspec.runtime.engines import open_engine
 from unetspec.runtime.engines.base import REFERENCE
 
@@ -73,7 +74,7 @@ def field_by_gradients(measures):
     cotangent[np.arange(len(positions)), positions] = 1
     image = np.ones((len(positions), n, measures.sized.concrete("image")[-1]), np.float32)
     (gradient,) = engine.gradients([image], {name: cotangent}).inputs
-    touched = [np.flatnonzero(row.sum(-1) > 1e-4 * row.max() * 1e-3) for row in gradient]
+    touched = [np.flatnonzero(row.sum(-1) > 1e-7 * row.max()) for row in gradient]
     return max((t[-1] - t[0] + 1 for t in touched if len(t)), default=0)
 
 
@@ -86,11 +87,13 @@ def test_the_receptive_field_is_what_gradients_show():
             row.pop("align_corners", None)
             row.update({"factor": 2} if row["op"] == "upsample" else {})
         measures = compiled(drawn | {"outputs": drawn["outputs"][:1]}).measures((432,))
-        found = unetspec.api.network.findings(measures, (), 1)
-        if measures.runs and hasattr(found.tiling, "axes") and found.receptive_field[0] < 140:
-            if 72 <= next(iter(found.outputs.values()))[0] <= 900:
-                assert found.receptive_field == [field_by_gradients(measures)], seed
-                compared += 1
+        if not (measures.runs and isinstance(tiling(measures), Tiling)):
+            continue
+        (path,) = measures.graph.outputs.values()
+        (field,) = measures.receptive_field(path)
+        if field < 140 and 72 <= measures.sized.shapes[path][0] <= 900:
+            assert field == field_by_gradients(measures), seed
+            compared += 1
     assert compared > 30
 
 

@@ -58,7 +58,9 @@ def _scratch(node: Node, values: dict[str, int]) -> int:
     if isinstance(node.op, ops.Convolution):
         # The kernels work on copies in their own layout, one side of which outlives the other.
         return max(values[source], values[result])
-    return 2 * values[result] if isinstance(node.op, ops.MaxPool) else 0
+    # Indices take two floats each, and an unpool scatters into a padded copy.
+    copies = 2 if isinstance(node.op, ops.MaxPool) else 3 * isinstance(node.op, ops.MaxUnpool)
+    return copies * values[result]
 
 
 def _held_by_variables(steps: tuple[Step, ...]) -> dict[str, str]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from unetspec.backends import arithmetic
 from unetspec.backends.code import Code, Line, Names, around, literal
+from unetspec.ir.arguments import PerAxis, on_axis
 from unetspec.ir.expressions import Expression, Number, Operation, Param
 from unetspec.ir.graph import Graph, Node
 from unetspec.ir.ops import Op
@@ -85,12 +86,6 @@ class Frame:
             self.members.append(Line(f"{self.kept[name]} = {name}"))
         return self.kept[name]
 
-    def name_code(self, path: str) -> str:
-        """A path, built from the `name` that a block is called with."""
-        if not self.path:
-            return literal(path)
-        return "name" if path == self.path else f'f"{{name}}{path.removeprefix(self.path)}"'
-
 
 class Operand(NamedTuple):
     variable: str
@@ -149,6 +144,9 @@ class Site:
         self.attribute = self.frame.attributes.take(self.row)
         self.frame.members.append(Line(around(f"self.{self.attribute} = ", constructor)))
         return f"self.{self.attribute}"
+
+    def each_axis(self, value: PerAxis) -> str:
+        return literal([on_axis(value, axis) for axis in range(self.rank)])
 
     def channel_slice(self) -> str:
         start, stop = self.option("start", 0) or "", self.option("stop", None) or ""

@@ -44,6 +44,7 @@ class _Elaborator:
         self.scope = Scope(self.ledger, {}, program.params)
         self.calling: list[str] = []
         self.ops = 0
+        self._fewest_ops: dict[str, int] = {}
 
     def run(self) -> tuple[Graph, list[Diagnostic]]:
         params = self.params()
@@ -127,10 +128,11 @@ class _Elaborator:
         if times is None:
             body = apply(path, first)
         else:
-            rounds = []
-            for index in range(whole(times.data)):
+            rounds, before, count = [], self.ops, whole(times.data)
+            for index in range(count):
                 rounds.append(apply(f"{path}.{index}", first))
                 first = result_of(rounds[-1]).path
+                self.make_room((self.ops - before) // len(rounds) * (count - len(rounds)), row)
             body = Repeat(times, tuple(rounds))
         return Step(row, sources, inputs, body)
 
@@ -145,6 +147,16 @@ class _Elaborator:
             raise self.ledger.fail(bad_value("repeat", cause, value, scope)) from None
         self.make_room(count, row)
         return value
+
+    def fewest_ops(self, op: str, depth: int = 0) -> int:
+        """Whatever its params, so that a bomb is refused before it is expanded."""
+        block = self.program.blocks.get(op)
+        if block is None or depth > limits.NESTING:
+            return 1
+        if op not in self._fewest_ops:
+            self._fewest_ops[op] = 1  # for a block that calls itself
+            self._fewest_ops[op] = sum(self.fewest_ops(row.op, depth + 1) for row in block.rows)
+        return self._fewest_ops[op]
 
     def make_room(self, ops: int, row: Row) -> None:
         if self.ops + ops > limits.OPS:
@@ -207,6 +219,7 @@ class _Elaborator:
         if len(self.calling) >= limits.NESTING:
             message = f"blocks call each other more than {limits.NESTING} deep"
             raise self.ledger.fail(Diagnostic("limit", message, row.span))
+        self.make_room(self.fewest_ops(block.name), row)
         self.ledger.spend(2 + len(arguments) + len(inputs), row.span)
         own = {name: value._replace(formula=Param(name)) for name, value in arguments.items()}
         scope = Scope(self.ledger, own, {}, self.scope)

@@ -11,6 +11,7 @@ from unetspec.diagnostics.codes import ErrorCode
 from unetspec.ir import limits
 from unetspec.ir.written import Items, Scalar, Table, Written, is_null
 
+TOO_DEEP = f"this is nested more than {limits.NESTING} deep"
 NULLS = ("", "~", "null", "Null", "NULL")
 _PASTED_SPACES = str.maketrans("\u00a0\u2009\u202f", "   ")
 _PLAIN_TAGS = re.compile(r"!|tag:yaml\.org,2002:(str|int|float|bool|null|seq|map)")
@@ -66,6 +67,8 @@ def _syntax_error(error: yaml.MarkedYAMLError, source: Source) -> Diagnostic:
     if tab := re.match(r" *(- *)?\t", line):
         at = span._replace(column=tab.end())
         return Diagnostic("syntax", "this line is indented with a tab", at, "indent with spaces")
+    if "nesting depth" in problem:
+        return Diagnostic("limit", TOO_DEEP, span)
     if "'}'" in problem or "']'" in problem:
         message = f"expected a comma, or the closing `{'}' if '}' in problem else ']'}`"
     elif "expected key" in problem or "'-' indicator" in problem:
@@ -139,8 +142,7 @@ class _TreeReader:
     def reach(self, depth: int, event: yaml.Event) -> None:
         self.deepest = max(self.deepest, depth)
         if depth > limits.NESTING:
-            message = f"this is nested more than {limits.NESTING} deep"
-            raise _refusal("limit", message, self.span(event))
+            raise _refusal("limit", TOO_DEEP, self.span(event))
 
     def alias(self, event: yaml.AliasEvent, depth: int) -> Written:
         anchored = self.anchors.get(event.anchor or "")

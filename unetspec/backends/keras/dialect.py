@@ -16,7 +16,8 @@ from unetspec.backends.code import (
 )
 from unetspec.backends.dialect import Definition, Imports, Rounds, Use
 from unetspec.backends.frame import Frame, Site
-from unetspec.backends.keras.emitters import emit, emit_linear
+from unetspec.backends.keras.emitters import emit, emit_linear, name_code
+from unetspec.backends.keras.weights import layer_name
 from unetspec.ir.arguments import Dimensions
 from unetspec.ir.graph import Input
 from unetspec.ir.ops import Activation, LeakyRelu, Linear, Op, Prelu
@@ -34,7 +35,13 @@ class KerasDialect:
             ("collections.abc", "Sequence"),
             ("typing", "Any"),
         ),
-        (("", "keras"), ("keras", "KerasTensor"), ("keras", "layers"), ("keras", "ops")),
+        (
+            ("", "keras"),
+            ("", "numpy as np"),
+            ("keras", "KerasTensor"),
+            ("keras", "layers"),
+            ("keras", "ops"),
+        ),
     )
 
     def definition_name(self, block: str) -> str:
@@ -56,14 +63,14 @@ class KerasDialect:
     def emit_call(
         self, frame: Frame, use: Use, inputs: list[str], path: str, attribute: str
     ) -> Code:
-        return call(use.name, *inputs, *use.keywords, name=frame.name_code(path))
+        return call(use.name, *inputs, *use.keywords, name=name_code(frame, path))
 
     def emit_repeat(
         self, frame: Frame, rounds: Rounds, inputs: list[str], path: str, attribute: str
     ) -> Code:
         if rounds.rest and not rounds.first:
             arguments = (rounds.more, rounds.rest.name, *inputs, *rounds.rest.keywords)
-            return call("repeat", *arguments, name=frame.name_code(path))
+            return call("repeat", *arguments, name=name_code(frame, path))
         # The rounds differ in their code, as when the first one changes the rank.
         x, *others = inputs
         target = frame.names.take(attribute)
@@ -93,14 +100,14 @@ class KerasDialect:
         passed: Code = inputs
         if guarded:
             index = list(graph.inputs).index(guarded)
-            check = call("CheckSize", index=str(index) if index else None, name='"check-size"')
+            check = call("CheckSize", index=str(index) if index else None, name='"size--check"')
             passed = around("", check, f"({inputs})")
         elif not graph.used >= graph.inputs.keys():
-            passed = f'layers.Identity(name="all-inputs")({inputs})'  # Keras refuses an unused one
+            passed = f'layers.Identity(name="all--inputs")({inputs})'  # Keras refuses an unused one
         start.append(Line(around(f"{', '.join(variables)} = ", passed)))
         first, *others = outputs.values()
         entries = tuple(f'"{name}": {variable}' for name, variable in outputs.items())
-        name = re.sub(r"[^A-Za-z0-9_.-]+", "_", graph.program.name).strip("_.-") or "network"
+        name = re.sub(r"[^A-Za-z0-9_-]+", "_", graph.program.name).strip("_-") or "network"
         result = Bracketed("{", entries, "}") if others else first
         end = Line(call("return keras.Model", inputs, result, name=literal(name)))
         definition.params = [param for param in definition.params if param in frame.params]
@@ -116,4 +123,4 @@ def _input(frame: Frame, one: Input) -> Code:
     parts = [str(None if follows else size) for size in sizes]
     parts.append(str(channels) if one.channels is None else frame.code(one.channels))
     shape = flat(Bracketed("(", tuple(parts), ")" if sizes else ",)"))
-    return call("keras.Input", shape, name=literal(one.name))
+    return call("keras.Input", shape, name=literal(layer_name(one.name)))

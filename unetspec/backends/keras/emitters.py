@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from functools import singledispatch
 
 from unetspec.backends.code import Code, around, call, flat, list_of, literal
-from unetspec.backends.frame import Site
+from unetspec.backends.frame import Frame, Site
+from unetspec.backends.keras.weights import layer_name
 from unetspec.ir import ops
-from unetspec.ir.arguments import PerAxis, on_axis, sides_on_axis
+from unetspec.ir.arguments import on_axis, sides_on_axis
 
 Sides = Sequence[tuple[int, int]]
 
@@ -14,6 +15,12 @@ Sides = Sequence[tuple[int, int]]
 @singledispatch
 def emit(op: ops.Op, site: Site) -> Code:
     raise NotImplementedError(f"no Keras emitter for {op.kind}")
+
+
+def name_code(frame: Frame, path: str) -> str:
+    """A path, built from the `name` that a block is called with."""
+    rest = layer_name(path.removeprefix(frame.path))
+    return literal(rest) if not frame.path else f'f"{{name}}{rest}"' if rest else "name"
 
 
 def layer(
@@ -26,12 +33,8 @@ def layer(
     **keywords: Code | None,
 ) -> Code:
     """A layer applied to `on`. It is named by the op's path, and its `part` if it has several."""
-    name = site.frame.name_code(f"{site.node.path}.{flat(part)}" if part else site.node.path)
+    name = name_code(site.frame, f"{site.node.path}.{flat(part)}" if part else site.node.path)
     return around("", call(kind, *arguments, **keywords, name=name), f"({flat(on or site.x)})")
-
-
-def each_axis(value: PerAxis, site: Site) -> str:
-    return literal([on_axis(value, axis) for axis in range(site.rank)])
 
 
 def stock_border(site: Site, kind: str, sides: Sides, part: str = "") -> Code:
@@ -83,14 +86,14 @@ def convolution(op: ops.Convolution, site: Site, activation: str | None) -> Code
         cut = _extend_and_cut(op, site)
     elif unsafe:
         extents = literal([window.extent for window in windows])
-        site.first(layer(site, "PadSame", extents, each_axis(op.stride, site), part="pad"))
+        site.first(layer(site, "PadSame", extents, site.each_axis(op.stride), part="pad"))
     elif not isinstance(op.padding, str):
         pad_first(site, [window.padding or (0, 0) for window in windows])
     padding = '"same"' if same and not unsafe else None
     dilated = any(window.dilation > 1 for window in windows)
     if dilated and (transposed or any(window.stride > 1 for window in windows)):
         kind, inside = "DilatedConv", None
-        shape = [each_axis(value, site) for value in (op.kernel, op.stride, op.dilation)]
+        shape = [site.each_axis(value) for value in (op.kernel, op.stride, op.dilation)]
         geometry = {"padding": padding, "transposed": "True" if transposed else None}
     else:
         kind, inside = f"layers.Conv{site.rank}D{'Transpose' * transposed}", activation
@@ -138,7 +141,7 @@ def _pool(op: ops.Pool, site: Site) -> Code:
         kind = f"layers.AveragePooling{site.rank}D"
         pad_first(site, sides)
         if any(overhang):
-            geometry = each_axis(op.kernel, site), each_axis(op.step, site), literal(overhang)
+            geometry = site.each_axis(op.kernel), site.each_axis(op.step), literal(overhang)
             return layer(site, "CeilAveragePooling", *geometry)
     strides = None if op.stride is None else site.argument("stride")
     return layer(
@@ -150,7 +153,7 @@ def _pool(op: ops.Pool, site: Site) -> Code:
 def _max_unpool(op: ops.MaxUnpool, site: Site) -> Code:
     sides = [op.pool.window(axis).padding for axis in range(site.rank)]
     before = None if None in sides else [pair[0] for pair in sides if pair]
-    geometry = each_axis(op.pool.kernel, site), each_axis(op.pool.step, site)
+    geometry = site.each_axis(op.pool.kernel), site.each_axis(op.pool.step)
     inputs = f"[{site.x}, {site.variables[2]}]"
     return layer(site, "MaxUnpooling", *geometry, before=literal(before), on=inputs)
 
@@ -180,21 +183,21 @@ def _upsample(op: ops.Upsample, site: Site) -> Code:
         return layer(
             site, "layers.UpSampling2D", site.argument("factor"), interpolation='"bilinear"'
         )
-    return resize(op, site, factor=each_axis(op.factor, site))
+    return resize(op, site, factor=site.each_axis(op.factor))
 
 
 @emit.register
 def _resize(op: ops.Resize, site: Site) -> Code:
     if op.size is None:
         return resize(op, site, on=all_inputs(site))
-    return resize(op, site, size=each_axis(op.size, site))
+    return resize(op, site, size=site.each_axis(op.size))
 
 
 @emit.register
 def _border(op: ops.Border, site: Site) -> Code:
     mode = [literal(op.mode)] if isinstance(op, ops.Pad) else []
     if op.amount is None:
-        offset = None if op.offset is None else each_axis(op.offset, site)
+        offset = None if op.offset is None else site.each_axis(op.offset)
         return layer(site, f"{op.kind.title()}Like", *mode, offset=offset, on=all_inputs(site))
     sides = [sides_on_axis(op.amount, axis) for axis in range(site.rank)]
     if isinstance(op, ops.Pad) and op.mode != "zeros":
@@ -285,7 +288,7 @@ def _reshape(op: ops.Reshape, site: Site) -> Code:
 
 @emit.register
 def _pixel_shuffle(op: ops.PixelShuffle, site: Site) -> Code:
-    return layer(site, "PixelShuffle", each_axis(op.factor, site))
+    return layer(site, "PixelShuffle", site.each_axis(op.factor))
 
 
 @emit.register

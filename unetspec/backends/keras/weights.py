@@ -10,6 +10,10 @@ _NORM_NAMES = {
 }
 
 
+def layer_name(path: str) -> str:
+    return path.replace(".", "-")  # on its torch backend, Keras refuses a dot
+
+
 def attribute_of(op: Op, weight: str) -> str:
     if isinstance(op, Linear):
         return "kernel" if weight == "weight" else weight

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
+import numpy as np
 from keras import KerasTensor, layers, ops
 
 
@@ -27,7 +28,7 @@ def repeat(
 ) -> KerasTensor:
     """Chain a block, with new weights each time."""
     for index in range(times):
-        x = block(x, *others, name=f"{name}.{index}", **arguments)
+        x = block(x, *others, name=f"{name}-{index}", **arguments)
     return x
 
 
@@ -294,12 +295,15 @@ class MaxUnpooling(layers.Layer):
         before = self.before or [pair[0] for pair in same]
         sides = [(b, k) for b, k in zip(before, self.kernel, strict=True)]
         padded = pad_axes(ops.stop_gradient(source), sides, "lowest")
-        taps = []
-        for offsets in itertools.product(*map(range, self.kernel)):
+        best = chosen = None
+        for tap, offsets in enumerate(itertools.product(*map(range, self.kernel))):
             starts = zip(offsets, self.strides, pooled, strict=True)
             window = (slice(o, o + (m - 1) * s + 1, s) for o, s, m in starts)
-            taps.append(padded[(slice(None), *window)])
-        chosen = ops.argmax(ops.stack(taps, axis=-1), axis=-1)
+            value = padded[(slice(None), *window)]
+            # ops.argmax would break a tie between 0 and -0 unlike a pool does.
+            chosen = ops.where(value > best, tap, chosen) if tap else 0
+            best = ops.maximum(best, value) if tap else value
+        chosen = chosen + ops.zeros_like(x, dtype="int32")
         result = ops.zeros_like(source, dtype=x.dtype)
         # Of overlapping windows that chose one pixel, the last wins.
         overlaps = (reversed(range(-(-k // s))) for k, s, _, _ in axes)
@@ -321,19 +325,23 @@ class MaxUnpooling(layers.Layer):
 def resample(x: Any, size: Shape, mode: str, align_corners: bool) -> Any:
     """Nearest or linear resampling, one axis at a time."""
     for axis, (have, wanted) in enumerate(zip(spatial_size(x), size, strict=True)):
-        index = ops.arange(wanted, dtype="int32")
+        # Positions are whole numbers of up to 64 bits, which JAX has only in NumPy.
+        maths = np if isinstance(have, int) and isinstance(wanted, int) else ops
+        if maths is ops:
+            have, wanted = ops.cast(have, "int64"), ops.cast(wanted, "int64")
+        index = maths.arange(wanted, dtype="int64")
         if align_corners:
-            scaled, unit = index * (have - 1), ops.maximum(wanted - 1, 1)
+            scaled, unit = index * (have - 1), maths.maximum(wanted - 1, 1)
         else:
             scaled, unit = (2 * index + 1) * have, 2 * wanted
         if mode == "nearest":
             x = ops.take(x, scaled // unit, axis=axis + 1)
             continue
-        scaled = scaled if align_corners else ops.maximum(scaled - wanted, 0)
+        scaled = scaled if align_corners else maths.maximum(scaled - wanted, 0)
         low = ops.take(x, scaled // unit, axis=axis + 1)
-        high = ops.take(x, ops.minimum(scaled // unit + 1, have - 1), axis=axis + 1)
-        weight = ops.cast(scaled % unit, "float32") / ops.cast(unit, "float32")
-        x = low + (high - low) * as_vector(ops.cast(weight, x.dtype), axis, len(size))
+        high = ops.take(x, maths.minimum(scaled // unit + 1, have - 1), axis=axis + 1)
+        weight = ops.cast(scaled % unit / unit, x.dtype)
+        x = low + (high - low) * as_vector(weight, axis, len(size))
     return x
 
 

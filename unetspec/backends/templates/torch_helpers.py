@@ -118,6 +118,14 @@ def max_unpool(
     return F.pad(result, [-side for side in padding])
 
 
+def resize_nearest(x: Tensor, size: Sequence[int]) -> Tensor:
+    """By pixel centres. F.interpolate rounds a centre on a border either way."""
+    for axis, wanted in enumerate(size, start=2):
+        centres = (2 * torch.arange(wanted, device=x.device) + 1) * x.shape[axis]
+        x = x.index_select(axis, centres // (2 * wanted))
+    return x
+
+
 def crop_to(x: Tensor, size: Sequence[int], offset: Sequence[int] = ()) -> Tensor:
     """Crop from `offset`, or at the centre with the odd pixel cut at the end."""
     for axis, wanted in enumerate(size):

@@ -158,36 +158,42 @@ def _global_pool(op: ops.GlobalPool, site: Site) -> Code:
     return call(f"{site.x}.{reduction}", dim=axes, keepdim="True" if op.keep_axes else None)
 
 
-def interpolate(op: ops.Resampling, site: Site, exact: bool, **size: str) -> Code:
-    if op.mode == "nearest":
-        mode = "nearest" if exact else "nearest-exact"
-        return call("F.interpolate", site.x, **size, mode=literal(mode))
+def interpolate_linearly(op: ops.Resampling, site: Site, **size: str) -> Code:
     mode = literal(LINEAR_MODES[site.rank - 1])
     return call("F.interpolate", site.x, **size, mode=mode, align_corners=literal(op.align_corners))
 
 
 @emit.register
 def _upsample(op: ops.Upsample, site: Site) -> Code:
+    factor = site.argument("factor")
+    if op.mode == "linear":
+        return interpolate_linearly(op, site, scale_factor=factor)
     # Plain "nearest" multiplies by 1/factor, which is exact only for a power of two.
     exact = all(on_axis(op.factor, axis).bit_count() == 1 for axis in range(site.rank))
-    return interpolate(op, site, exact, scale_factor=site.argument("factor"))
+    return call(
+        "F.interpolate",
+        site.x,
+        scale_factor=factor,
+        mode='"nearest"' if exact else '"nearest-exact"',
+    )
 
 
 @emit.register
 def _resize(op: ops.Resize, site: Site) -> Code:
-    size = f"{site.variables[1]}.shape[2:]" if op.like else site.argument("size")
-    return interpolate(op, site, exact=False, size=size)
+    size = f"{site.variables[1]}.shape[2:]" if op.size is None else site.each_axis(op.size)
+    if op.mode == "linear":
+        return interpolate_linearly(op, site, size=size)
+    return call("resize_nearest", site.x, size)
 
 
 @emit.register
 def _border(op: ops.Border, site: Site) -> Code:
     mode = literal(op.mode) if isinstance(op, ops.Pad) and op.mode != "zeros" else None
-    axes = range(site.rank)
     if op.amount is None:
-        offset = None if op.offset is None else literal([on_axis(op.offset, axis) for axis in axes])
+        offset = None if op.offset is None else site.each_axis(op.offset)
         size = f"{site.variables[1]}.shape[2:]"
         return call(f"{op.kind}_to", site.x, size, offset=offset, mode=mode)
-    sides = [sides_on_axis(op.amount, axis) for axis in axes]
+    sides = [sides_on_axis(op.amount, axis) for axis in range(site.rank)]
     if isinstance(op, ops.Crop):
         return site.x + slices(sides)
     return call("F.pad", site.x, pad_list(sides), mode=mode)
@@ -282,7 +288,7 @@ def _reshape(op: ops.Reshape, site: Site) -> Code:
 def _pixel_shuffle(op: ops.PixelShuffle, site: Site) -> Code:
     if site.rank == 2 and isinstance(op.factor, int):
         return call("F.pixel_shuffle", site.x, site.argument("factor"))
-    return call("pixel_shuffle", site.x, literal([on_axis(op.factor, a) for a in range(site.rank)]))
+    return call("pixel_shuffle", site.x, site.each_axis(op.factor))
 
 
 @emit.register

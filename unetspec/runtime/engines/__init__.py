@@ -1,5 +1,6 @@
 """One thin engine per framework. Arrays go in and out as channels-last NumPy."""
 
+import os
 from importlib.util import find_spec
 
 from unetspec.analysis.measures import Measures
@@ -19,6 +20,7 @@ def choose_backend(wanted: str | None, preferred: str | None = None) -> Backend:
 def engine_class(backend: Backend) -> type[Engine]:
     with missing_extra(backend, f"the {backend} backend"):
         if backend == "torch":
+            os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # huge pages for large tensors
             from unetspec.runtime.engines.torch_engine import TorchEngine
 
             return TorchEngine

@@ -35,6 +35,11 @@ def choose_device(name: str) -> str:
     return f"gpu:{index}"
 
 
+def on(device: str) -> Any:
+    # JAX needs an index, and PyTorch takes `cpu:0` for another device than `cpu`.
+    return keras.device("cpu:0" if device == "cpu" and BACKEND != "torch" else device)
+
+
 def gpu_precision() -> str:
     return gpu_precision_for(min((gpu.generation for gpu in nvidia_gpus()), default=0))
 

@@ -11,7 +11,7 @@ import numpy as np
 from unetspec.analysis.cost import weights_of
 from unetspec.analysis.measures import Measures
 from unetspec.backends import generate
-from unetspec.backends.keras.weights import attribute_of, axes_from_torch
+from unetspec.backends.keras.weights import attribute_of, axes_from_torch, layer_name
 from unetspec.hardware import cpu_precision
 from unetspec.runtime.engines import keras_backends
 from unetspec.runtime.engines.base import (
@@ -61,16 +61,17 @@ class KerasEngine(Engine):
             keras.config.set_dtype_policy(policy)
         layers = {layer.name: layer for layer in self.model.layers}
         self.variables = {
-            f"{node.path}.{weight.name}": getattr(layers[node.path], attribute_of(op, weight.name))
+            f"{node.path}.{weight.name}": getattr(
+                layers[layer_name(node.path)], attribute_of(op, weight.name)
+            )
             for node, op in measures.graph.ops()
             for weight in weights_of(measures.inference, node)
         }
 
     @contextmanager
     def placed(self) -> Iterator[None]:
-        device = keras.device(f"{self.device}:0" if self.device == "cpu" else self.device)
         try:
-            with self.distribution.scope() if self.distribution else device:
+            with self.distribution.scope() if self.distribution else keras_backends.on(self.device):
                 yield
         except Exception as error:
             if keras_backends.is_out_of_memory(error):

@@ -13,7 +13,7 @@ from unetspec.analysis.shapes import leading_input
 from unetspec.data.labels import value_table
 from unetspec.data.stored import Array
 from unetspec.diagnostics import UnetspecError, UsageError, did_you_mean, listed
-from unetspec.hardware import free_memory, used_memory
+from unetspec.hardware import free_memory, return_freed_memory, used_memory
 from unetspec.passes import keep_output, strip_heads
 from unetspec.runtime.engines import choose_backend, open_engine
 from unetspec.runtime.engines.base import Engine, Placement
@@ -24,7 +24,7 @@ from unetspec.store.record import Record
 
 # Measured against the processes' peaks; benchmarks/large_images.py repeats that.
 KERNEL_RESERVE = {"torch": 120_000_000, "keras": 250_000_000}
-NETWORK_COST = {"torch": 1.3, "keras": 2.0}
+NETWORK_COST = {"torch": 1.15, "keras": 1.6}
 CPU_BATCH_PIXELS, GPU_BATCH_PIXELS = 2**17, 2**22
 
 
@@ -94,6 +94,8 @@ class Predictor:
             self._costs(),
         )
         self.most_pixels: int | None = None  # learned from running out of memory
+        if options.memory is not None:
+            return_freed_memory()
         self.baseline = used_memory() + KERNEL_RESERVE[engine.backend]
 
     def _costs(self) -> Costs:
