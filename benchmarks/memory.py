@@ -58,7 +58,7 @@ def main():
         line = f"{name} {batch}×{size}:"
         for mode in ("inference", "training"):
             estimate, measured = map(int, run("-m", "benchmarks.memory", name, mode).output.split())
-            line += f" {mode} {estimate / 1e6:.0f} of {measured / 1e6:.0f} MB ({estimate / measured - 1:+.0%})"
+            line += f" {mode} {estimate / 1e6:.0f} MB ({estimate / measured - 1:+.0%})"
         print(line, flush=True)
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tests.random_specs import Drawer, compiled
+from tests.random_specs import NORMS, Drawer, compiled
 from unetspec.analysis.cost import count_parameters, weight_shapes
 from unetspec.runtime.verify import TOLERANCE, both_engines, difference, random_weights, verify
 
@@ -17,9 +17,11 @@ def other_size(measures, random):
     return measures.sized.sizes
 
 
-def compare(seed):
+def compare(seed, epsilon=1e-5):
     """Raises AssertionError at the first disagreement. Returns the ops that it met."""
-    spec = compiled(Drawer(seed).spec())
+    spec = compiled(
+        Drawer(seed).spec() | {"defaults": {norm: {"epsilon": epsilon} for norm in NORMS}}
+    )
     measures = spec.checked()
     graph, random = measures.graph, np.random.default_rng(seed)
     sizes = other_size(measures, random)

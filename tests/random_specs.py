@@ -5,6 +5,7 @@ import random
 from math import prod
 
 from unetspec.analysis.compiled import compile_spec
+from unetspec.analysis.lints import activations
 from unetspec.diagnostics import Source
 from unetspec.ir.ops import FUSED_FAMILIES, OPS
 
@@ -80,7 +81,7 @@ class Drawer:
             required = {"kernel": self.axes(1, 4, rank), "padding": self.padding(2, rank)}
             optional = {"stride": self.axes(1, 3, rank), "ceil": True}
         elif kind == "max_unpool":
-            required = {"indices": pick(names[-3:])}
+            required = {"indices": pick(names[-2:])}
         elif kind.startswith("global"):
             optional = {"keep_axes": True}
         elif kind in ("upsample", "resize"):
@@ -115,6 +116,8 @@ class Drawer:
 
     def row(self, names, shapes, spec):
         kind = self.random.choices(list(self.kinds), list(self.kinds.values()))[0]
+        pools = [row["name"] for row in spec["layers"][-2:] if row["op"] == "max_pool"]
+        kind = "max_unpool" if pools and self.maybe() else kind
         source = names[-1] if self.maybe(0.85) else self.random.choice(names)
         least, most = OPS[kind].arity
         count = least + (most is None and self.maybe(0.2))
@@ -170,7 +173,9 @@ class Drawer:
             row = self.row(names, shapes, trial)
             trial["layers"] = [*spec["layers"], row]
             measures = compiled(trial).measures()
-            if measures.runs:
+            if measures.runs and not any(
+                d.code == "one-channel" for d in activations(measures.sized)
+            ):
                 shape = measures.sized.shapes[measures.graph.outputs[row["name"]]]
                 if prod(shape) <= 20_000 and shape[-1] <= 600:
                     spec, shapes[row["name"]] = trial, list(shape)

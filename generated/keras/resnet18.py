@@ -186,7 +186,8 @@ def unsized(shape: Shape, channels: int | None = None) -> Shape:
 def pad_axes(x: Any, sides: Shape, mode: str) -> Any:
     """Pad the spatial axes; `mode` may also be "lowest", which no maximum chooses."""
     if mode in ("zeros", "lowest"):
-        value = 0 if mode == "zeros" else -math.inf
+        # As a plain 0, TensorFlow would fuse this into a "same" Conv3D, and lose it.
+        value = ops.convert_to_tensor(0.0 if mode == "zeros" else -math.inf, x.dtype)
         return ops.pad(x, [[0, 0], *map(list, sides), [0, 0]], constant_values=value)
     for axis, (before, after) in enumerate(sides, start=1):
         last = ops.shape(x)[axis] - 1

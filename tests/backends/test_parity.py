@@ -60,6 +60,21 @@ def test_a_deep_strided_3d_kernel_has_the_right_gradient(depth):
     assert unetspec.loads(text).verify([depth, 4, 2]).ok
 
 
+@pytest.mark.parametrize("target", ["amount: 1", "like: big"])
+def test_a_3d_pad_survives_tensorflows_fusion_with_a_same_convolution(target):
+    rows = [
+        "name: big, op: upsample, factor: 2",
+        f"op: pad, from: image, {target}",
+        "op: conv, filters: 2, kernel: 3, padding: same",
+    ]
+    assert unetspec.loads(spec(*rows, shape="[4, 4, 4, 2]")).verify(4).ok
+
+
+def test_a_repeat_whose_first_round_differs():
+    text = spec("op: global_avg_pool", "op: add, from: [prev, image], repeat: 3")
+    assert unetspec.loads(text).verify().ok
+
+
 def test_verify_names_the_first_row_that_differs(cli, tmp_path, monkeypatch):
     stored_model(tmp_path, TINY)
     assert cli("verify", tmp_path)[0] == 0

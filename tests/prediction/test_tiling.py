@@ -37,6 +37,13 @@ def test_tiles_equal_the_plain_model_on_the_whole_image(tmp_path, backend):
     assert difference(expected, in_blocks(job, (160, 112))[..., 0]) < 1e-4
 
 
+def test_a_crop_at_the_end_only_shortens_what_a_tile_gets_right(tmp_path):
+    job = job_on(
+        stored_model(tmp_path, spec("op: crop, amount: [[0, 1]]", shape="[9, 1]"), None), noise(30)
+    )
+    assert np.array_equal(in_blocks(job, [30]), in_blocks(job, [7]))
+
+
 def test_a_valid_convolution_gives_a_result_aligned_with_its_input(tmp_path):
     model = stored_model(tmp_path, spec("op: conv, filters: 1, kernel: 9"), values=None)
     image = noise(64, 64)
@@ -75,6 +82,11 @@ def test_a_volume_goes_through_a_2d_model_slice_by_slice(tmp_path):
         .numpy()
     )
     assert difference(expected, model.predict(volume, probabilities=True)) < 1e-5
+
+
+def test_a_colour_array_is_not_taken_for_a_stack_of_slivers(tmp_path):
+    with pytest.raises(unetspec.UnetspecError, match="3 channels, but the network takes 1"):
+        stored_model(tmp_path, TINY).predict(noise(20, 30, 3))
 
 
 def test_flip_averaging_is_exact_in_tiles_too(tmp_path):

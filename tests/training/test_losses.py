@@ -75,13 +75,3 @@ def test_image_losses(value):
     a, b = noise(2, 5, 3), noise(2, 5, 3, seed=1)
     assert value(ImageLoss("l1"), a, b) == pytest.approx(np.abs(a - b).mean(), 1e-5)
     assert value(ImageLoss("l2"), a, b) == pytest.approx(np.square(a - b).mean(), 1e-5)
-
-
-def test_the_fast_dropout_is_dropout():
-    from unetspec.runtime.engines.torch_trainer import CpuDropout
-
-    x = torch.ones(4, 9, 51, 51).to(memory_format=torch.channels_last)[..., :-1]
-    y = CpuDropout(0.3)(x)
-    assert y.unique().tolist() == pytest.approx([0, 1 / 0.7], 1e-4)
-    assert (y == 0).float().mean((0, 2, 3)).tolist() == pytest.approx([0.3] * 9, abs=0.02)
-    assert CpuDropout(0.3).eval()(x) is x

@@ -31,9 +31,7 @@ def diagnose(
     found = [*earlier, *scope.ledger.diagnostics]
     errors = [*measures.inference.diagnostics, *size_errors(measures.sized, measures.axes)]
     nominal = nominal_sizes(graph)
-    resized = any(
-        n not in (None, size) for n, size in zip(nominal, measures.sized.sizes, strict=True)
-    )
+    resized = nominal != measures.sized.sizes
     if not (changed or resized):
         verdicts, mended = judge(claims, measures)
         found += (

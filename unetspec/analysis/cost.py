@@ -44,7 +44,7 @@ def weight_shapes(inference: Inference) -> dict[str, tuple[int, ...]]:
 def count_parameters(inference: Inference, nodes: Iterable[Node]) -> Parameters | None:
     counts: Counter[str] = Counter()
     for node in nodes:
-        if node.op is None or node.inputs[0] not in inference.shapes:
+        if node.op is None or not {node.path, node.inputs[0]} <= inference.shapes.keys():
             return None
         for weight in weights_of(inference, node):
             size = prod(weight.shape)

@@ -8,7 +8,7 @@ from unetspec.analysis.shapes import Sized
 from unetspec.analysis.size_errors import row_path
 from unetspec.diagnostics import Diagnostic, Label
 from unetspec.ir.graph import Body, Call, Graph, Repeat, Step
-from unetspec.ir.ops import Activation, LogSoftmax, Merge, Softmax
+from unetspec.ir.ops import Activation, LayerNorm, LogSoftmax, Merge, Softmax
 
 
 def unused(graph: Graph) -> Iterator[Diagnostic]:
@@ -50,11 +50,11 @@ def activations(sized: Sized) -> Iterator[Diagnostic]:
             label = Label(before.span, f"`{before.path}` is {before.op.kind}")
             hint = hint if before.inherited else "remove one of them"
             yield Diagnostic("double-activation", message, node.span, hint, (label,))
-        if isinstance(op, Softmax | LogSoftmax) and sized.shapes.get(node.path, (0,))[-1] == 1:
-            message = f"`{node.path}` takes a softmax over one channel, which is constant"
-            yield Diagnostic(
-                "softmax-one-channel", message, node.span, "use sigmoid, or 2 channels"
-            )
+        over_channels = isinstance(op, Softmax | LogSoftmax | LayerNorm)
+        if over_channels and sized.shapes.get(node.path, (0,))[-1] == 1:
+            message = f"`{node.path}` takes a {op.kind} over one channel, which gives a constant"
+            other = "another norm" if isinstance(op, LayerNorm) else "sigmoid"
+            yield Diagnostic("one-channel", message, node.span, f"use {other}, or more channels")
 
 
 def inherited_heads(graph: Graph) -> Iterator[Diagnostic]:

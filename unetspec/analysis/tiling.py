@@ -111,7 +111,7 @@ def _halo(far: Sized, nodes: list[Node], axis: int) -> tuple[int, int]:
 
 def _exact_outputs(source: range, footprint: Footprint, length: int) -> range:
     if footprint is IN_PLACE:
-        return source
+        return range(source.start, min(source.stop, length))
     taps = [footprint.taps(position) for position in range(footprint.outputs)]
     start, stop = 0, length
     for position, read in enumerate(taps):

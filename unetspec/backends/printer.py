@@ -167,6 +167,7 @@ class Printer:
         following, settled = self.use(frame, printed, [first, *others])
         skip = 0 if uses[0] == following else 1
         regular = set(uses[skip:]) <= {following} and settled == channels
+        regular &= self.dialect.needs_channels or not skip  # only channels may set the first apart
         times = len(uses) if body.times.formula is None else body.times.formula
         more = frame.code(total([(times, 1), (skip, -1)])) if regular else ""
         short = more.isdigit() and len(uses) <= LONGEST_WRITTEN_OUT and self.dialect.needs_channels

@@ -28,7 +28,7 @@ def run(arguments: Namespace) -> int:
     reports = [api.check(spec, params=dict(arguments.set), **sizes) for spec in arguments.specs]
     if arguments.json:
         objects = [report.to_json() for report in reports]
-        print(json.dumps(objects if objects[1:] else objects[0], indent=1, ensure_ascii=False))
+        print(json.dumps(objects if objects[1:] else objects[0], indent=1))
     else:
         print(*reports, sep="\n\n")
     return int(not all(report.ok for report in reports))

@@ -77,14 +77,9 @@ def _guess_channel_axis(
             fits = shape[axis] == channels if channels else shape[axis] <= MOST_GUESSED_CHANNELS
         if fits:
             return axis
-    # Nothing fits. A short last axis is still most likely colour, and is reported as such.
-    return (
-        last
-        if not spatial
-        and 1 < shape[last] <= MOST_GUESSED_CHANNELS < min(shape[:last])
-        and channels != 1
-        else None
-    )
+    # Nothing fits, but a short last axis is still colour rather than a sliver of space.
+    is_short = shape[last] <= MOST_GUESSED_CHANNELS < min(shape[:last])
+    return last if is_short and not spatial else None
 
 
 def orientation_of(stored: Stored) -> str | None:

@@ -32,7 +32,7 @@ ErrorCode = Literal[
 WarningCode = Literal[
     "unused",
     "double-activation",
-    "softmax-one-channel",
+    "one-channel",
     "inherited-head",
     "off-centre",
 ]

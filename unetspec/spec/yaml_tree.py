@@ -16,6 +16,7 @@ NULLS = ("", "~", "null", "Null", "NULL")
 _PASTED_SPACES = str.maketrans("\u00a0\u2009\u202f", "   ")
 _PLAIN_TAGS = re.compile(r"!|tag:yaml\.org,2002:(str|int|float|bool|null|seq|map)")
 _SYNTAX_HINTS = (
+    (r"^```", "remove the lines of backticks, which belong to Markdown"),
     (r"\{\{|\$\{", "params need no braces: write `filters: width * 2`"),
     (r"[:,] +\*[\d ]", "put the name first: `width * 2`"),
     (r"^\s*(- +)?\w+: +[^\s{\['\"].*: ", "quote text that holds a colon"),

@@ -68,7 +68,7 @@ class KerasDialect:
     def emit_repeat(
         self, frame: Frame, rounds: Rounds, inputs: list[str], path: str, attribute: str
     ) -> Code:
-        if rounds.rest and not rounds.first:
+        if rounds.rest:
             arguments = (rounds.more, rounds.rest.name, *inputs, *rounds.rest.keywords)
             return call("repeat", *arguments, name=name_code(frame, path))
         # The rounds differ in their code, as when the first one changes the rank.

@@ -200,7 +200,7 @@ def _border(op: ops.Border, site: Site) -> Code:
         offset = None if op.offset is None else site.each_axis(op.offset)
         return layer(site, f"{op.kind.title()}Like", *mode, offset=offset, on=all_inputs(site))
     sides = [sides_on_axis(op.amount, axis) for axis in range(site.rank)]
-    if isinstance(op, ops.Pad) and op.mode != "zeros":
+    if isinstance(op, ops.Pad) and (op.mode != "zeros" or site.rank == 3):
         return layer(site, "Pad", literal(sides), *mode)
     return stock_border(site, "ZeroPadding" if mode else "Cropping", sides)
 

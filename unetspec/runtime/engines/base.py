@@ -33,6 +33,7 @@ class Placement:
     device: str = "auto"
     precision: str = "auto"
     spread: bool = False  # whether Keras may use several devices
+    as_generated: bool = False  # no layer is swapped for a faster form
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"auto|cpu|mps|(cuda|gpu)(:\d+)?", self.device):
@@ -41,7 +42,7 @@ class Placement:
             raise UsageError(f"the precision is {listed(PRECISIONS, 'or')}, not `{self.precision}`")
 
 
-REFERENCE = Placement("cpu", "float32")
+REFERENCE = Placement("cpu", "float32", as_generated=True)
 
 
 def run_source(source: str) -> ModuleType:

@@ -22,6 +22,7 @@ from unetspec.runtime.engines.base import (
     Trainer,
     run_source,
 )
+from unetspec.runtime.engines.torch_cpu import speed_up
 from unetspec.runtime.engines.torch_team import local_rank
 
 CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
@@ -48,6 +49,8 @@ class TorchEngine(Engine):
                 tensor = self.tensors[f"{node.path}.{weight.name}"] = getattr(module, weight.name)
                 if tensor.ndim in CHANNELS_LAST:
                     tensor.data = tensor.data.to(memory_format=CHANNELS_LAST[tensor.ndim])
+        if self.device == "cpu" and not placement.as_generated:
+            speed_up(self.model)
 
     def weights(self) -> dict[str, Array]:
         return {key: to_numpy(tensor) for key, tensor in self.tensors.items()}

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, distributed, nn
+from torch import Tensor, distributed
 
 from unetspec.runtime.engines import base
 from unetspec.runtime.engines.base import Array, Arrays, Objective, Team, Trainer
@@ -51,28 +51,12 @@ class TorchMath:
         return sum_over_team(own) if self.together else own
 
 
-class CpuDropout(nn.Dropout):
-    """Cuts each random number into four: drawing one per value takes a fifth of a step."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        dropped = min(round(self.p * 2**16), 2**16 - 1)
-        if not self.training or not dropped:
-            return input
-        mask = torch.empty_like(input)
-        bits = torch.empty(input.numel() // 4 + 1, dtype=torch.int64).random_(-(2**63), None)
-        draws = bits.view(torch.int16).as_strided(mask.shape, mask.stride())
-        return input * torch.ge(draws, dropped - 2**15, out=mask) * (2**16 / (2**16 - dropped))
-
-
 class TorchTrainer(Trainer):
     def __init__(
         self, engine: TorchEngine, objectives: Mapping[str, Objective], team: Team
     ) -> None:
         self.engine, self.objectives, self.team = engine, objectives, team
         self.math = TorchMath(engine.target, team.size > 1)
-        for module in engine.model.modules():
-            if type(module) is nn.Dropout and engine.device == "cpu":
-                module.__class__ = CpuDropout
         self.model = shared(engine.model, engine.target) if team.size > 1 else engine.model
         self.learned = {
             key: tensor for key, tensor in engine.tensors.items() if tensor.requires_grad

@@ -1,6 +1,7 @@
 """Scores the held-out cases after training, and gathers what `report.html` shows."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -84,12 +85,22 @@ def comparison(image: Image, scored: Scored, background: int | None) -> dict[str
         pair = pictures.as_rgb(np.stack([scored.truth[plane], scored.guess[plane]]))
         return {"image": pair[0], "prediction": pair[1]}
     plane = pictures.busiest_plane((scored.truth != scored.guess) & (scored.truth != IGNORED))
-    pixels = pictures.as_rgb(image.read(image.everything)[plane])
+    pixels = pictures.as_rgb(_read_plane(image, plane))
     truth, guess = (
         pictures.overlay(pixels, classes[plane], background)
         for classes in (scored.truth, scored.guess)
     )
     return {"image": pixels, "truth": truth, "prediction": guess}
+
+
+def _read_plane(image: Image, plane: tuple[Any, ...]) -> Array:
+    fixed = [isinstance(index, np.integer) for index in plane]
+    region = (
+        slice(i, i + 1) if f else whole
+        for i, f, whole in zip(plane, fixed, image.everything, strict=True)
+    )
+    inside = tuple(0 if f else i for i, f in zip(plane, fixed, strict=True))
+    return np.asarray(image.read(tuple(region))[inside])
 
 
 def _patch(sampler: Sampler, number: int, output: str) -> Array:
