@@ -22,7 +22,7 @@ def image(path, size):
     shape, random = tuple(map(int, size.split("x"))), np.random.default_rng(0)
     chunks = (1024,) * 2 if len(shape) == 2 else (128,) * 3
     if path.endswith(".zarr"):
-        array = zarr.create_array(path, shape=shape, chunks=chunks, dtype="uint8")
+        array = zarr.create_array(path, shape=shape, chunks=chunks, dtype="uint8", overwrite=True)
     else:
         array = np.lib.format.open_memmap(path, "w+", np.uint8, shape)
     for region in grid(shape, chunks):
