@@ -27,7 +27,11 @@ def errors(folder):
     network, x = model.build("torch"), torch.tensor(image)[None, None]
     with torch.no_grad():
         whole = network(x)[0, 0].numpy()
-        results = {"unetspec, blocks of 400": in_blocks(job_on(model, image, probabilities=True), (400, 400))}
+        results = {
+            "unetspec, blocks of 400": in_blocks(
+                job_on(model, image, probabilities=True), (400, 400)
+            )
+        }
         for overlap, mode in ((0.25, "constant"), (0.5, "gaussian")):
             name = f"MONAI, windows of 400, {overlap:.0%} overlap, {mode}"
             results[name] = sliding_window_inference(x, 400, 1, network, overlap, mode).numpy()

@@ -28,7 +28,18 @@ def timed(function):
 
 def our_step(folder, backend):
     """Through the command, with its data pipeline."""
-    options = ["--steps", STEPS, "--patch", 400, "--batch", 4, "--validation", 0, "--backend", backend]
+    options = [
+        "--steps",
+        STEPS,
+        "--patch",
+        400,
+        "--batch",
+        4,
+        "--validation",
+        0,
+        "--backend",
+        backend,
+    ]
     command("train", "unet2d", "--data", folder, "-o", folder / "model", "--overwrite", *options)
     with (folder / "model" / "history.csv").open() as file:
         return median(np.diff([float(row["seconds"]) for row in csv.DictReader(file)]))
@@ -36,7 +47,10 @@ def our_step(folder, backend):
 
 def peer_step(tuned):
     layout = torch.channels_last if tuned else torch.contiguous_format
-    model, x = build_model().to(memory_format=layout), torch.randn(4, 1, 400, 400).to(memory_format=layout)
+    model, x = (
+        build_model().to(memory_format=layout),
+        torch.randn(4, 1, 400, 400).to(memory_format=layout),
+    )
     optimiser = torch.optim.AdamW(model.parameters(), fused=tuned)
 
     def step():
@@ -54,7 +68,10 @@ def tuned_for_inference():
     model = build_model().eval()
     for module in model.modules():
         if isinstance(module, ConvBnRelu):
-            module.conv, module.norm = fuse_conv_bn_eval(module.conv, module.norm), torch.nn.Identity()
+            module.conv, module.norm = (
+                fuse_conv_bn_eval(module.conv, module.norm),
+                torch.nn.Identity(),
+            )
     return model.to(torch.bfloat16, memory_format=torch.channels_last)
 
 
@@ -70,7 +87,9 @@ def main():
         folder = Path(name)
         for kind, high in (("images", 256), ("labels", 2)):
             (folder / kind).mkdir()
-            Image.fromarray(random.integers(0, high, (512, 512), np.uint8)).save(folder / kind / "a.png")
+            Image.fromarray(random.integers(0, high, (512, 512), np.uint8)).save(
+                folder / kind / "a.png"
+            )
         steps = {
             "step, unetspec on PyTorch": lambda: our_step(folder, "torch"),
             "step, unetspec on Keras": lambda: our_step(folder, "keras"),
@@ -83,7 +102,9 @@ def main():
         image = random.integers(0, 256, (size, size), np.uint8)
         predictions = {
             f"{size}², unetspec": lambda x=image: timed(lambda: ours.predict(x)),
-            f"{size}², MONAI around the tuned net": lambda x=image: timed(lambda: peer_prediction(theirs, x)),
+            f"{size}², MONAI around the tuned net": lambda x=image: timed(
+                lambda: peer_prediction(theirs, x)
+            ),
         }
         results |= interleaved(predictions, rounds=5)
     for name, seconds in results.items():

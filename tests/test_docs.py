@@ -24,7 +24,9 @@ def blocks(text, language):
     return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
 
 
-SECTIONS = dict(section.split("\n", 1) for section in page("docs/diagnostics.md").split("\n### ")[1:])
+SECTIONS = dict(
+    section.split("\n", 1) for section in page("docs/diagnostics.md").split("\n### ")[1:]
+)
 
 
 def test_every_code_is_explained():
@@ -36,11 +38,20 @@ def test_each_example_gives_its_code(code):
     assert codes(report(*blocks(SECTIONS[code], "yaml"))) == [code]
 
 
+@pytest.mark.parametrize("code", [code for code, text in SECTIONS.items() if blocks(text, "sh")])
+def test_each_command_gives_its_code(cli, code):
+    assert f"[{code}]" in cli(*shlex.split(*blocks(SECTIONS[code], "sh"))[1:])[1]
+
+
 def test_every_op_has_an_example_that_holds():
     rows = "".join(blocks(page("docs/ops.md"), "yaml"))
     found = report(f"name: ops\ninputs: {{image: [8, 8, 4]}}\nlayers:\n{rows}")
     assert found.ok and {layer.op for layer in found.layers} == OPS.keys()
-    assert all(f"`{key}`" in page("docs/ops.md") or f"{key}:" in page("docs/ops.md") for op in OPS.values() for key in op.keys())  # noqa: SIM118
+    assert all(
+        f"`{key}`" in page("docs/ops.md") or f"{key}:" in page("docs/ops.md")
+        for op in OPS.values()
+        for key in list(op.keys())
+    )
 
 
 def test_the_whole_specs_check_clean():
@@ -54,10 +65,14 @@ def test_every_setting_is_documented():
 
 def test_links_lead_somewhere():
     for path in PAGES:
-        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", path.read_text("utf-8")):
+        for target, anchor in re.findall(
+            r"\]\((?!http)([^)#]*)#?([^)]*)\)", path.read_text("utf-8")
+        ):
             linked = path.parent / target if target else path
             assert linked.exists(), (path, target)
-            assert not anchor or f"# {anchor.replace('-', ' ')}\n" in linked.read_text("utf-8").lower(), anchor
+            assert (
+                not anchor or f"# {anchor.replace('-', ' ')}\n" in linked.read_text("utf-8").lower()
+            ), anchor
 
 
 def test_the_commands_and_the_python_run(cli, cells, tmp_path, monkeypatch):

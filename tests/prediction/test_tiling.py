@@ -8,7 +8,7 @@ from tests.prediction.exactness import in_blocks, job_on
 from tests.support import ROOT, TINY, noise, spec, stored_model
 from unetspec.runtime.prediction.planner import Budget
 from unetspec.runtime.verify import difference
-from unetspec.store.record import Training
+from unetspec.store.record import Preprocessing, Training
 
 
 def bundled(folder, name):
@@ -73,15 +73,19 @@ def test_any_size_comes_back_at_its_size(tmp_path, name, shapes):
         assert result.shape == shape and set(np.unique(result)) <= {0, 255}
 
 
-def test_a_volume_goes_through_a_2d_model_slice_by_slice(tmp_path):
-    model, volume = stored_model(tmp_path, TINY), noise(5, 12, 14)
-    expected = (
-        model.build("torch")(standardised(volume)[0].transpose(0, 1))
-        .movedim(1, -1)
-        .detach()
-        .numpy()
-    )
-    assert difference(expected, model.predict(volume, probabilities=True)) < 1e-5
+def test_a_stack_gives_what_its_slices_give_one_by_one(tmp_path):
+    model = stored_model(tmp_path, TINY, None)
+    stack = noise(2, 3, 12, 14) * np.arange(1, 7).reshape(2, 3, 1, 1)
+    expected = np.array([[model.predict(plane) for plane in volume] for volume in stack])
+    assert difference(expected, model.predict(stack)) < 1e-5
+    assert difference(expected, in_blocks(job_on(model, stack), (1, 2, 12, 6))) < 1e-5
+
+
+def test_a_model_that_was_trained_on_stacks_normalises_them_whole(tmp_path):
+    record = {"preprocessing": Preprocessing(normalise="image", whole_stacks=True)}
+    model, volume = stored_model(tmp_path, TINY, record=record), noise(5, 12, 14)
+    expected = model.build("torch")(standardised(volume)[0].transpose(0, 1)).movedim(1, -1)
+    assert difference(expected.detach().numpy(), model.predict(volume, probabilities=True)) < 1e-5
 
 
 def test_a_colour_array_is_not_taken_for_a_stack_of_slivers(tmp_path):

@@ -7,7 +7,7 @@ import pytest
 
 import unetspec
 from tests.data.test_sampling import islands
-from tests.support import EXACT, TINY, noise, save, spec
+from tests.support import EXACT, TINY, blobs, noise, save, spec
 from unetspec.data.synthetic import write_cells
 
 
@@ -216,6 +216,18 @@ def test_new_suits_anisotropic_volumes(tmp_path):
         (8, 8, 8),
     ]
     assert found.layers[0].receptive_field == [5, 5, 1]
+
+
+def test_new_passes_ignore_on_to_training(tmp_path):
+    save(tmp_path / "images" / "a.npy", noise(24, 32))
+    save(tmp_path / "labels" / "a.png", blobs([[0, 0, 0], [9, 0, 0], [224, 224, 192]]))
+    model = train(tmp_path, tmp_path / "model", unetspec.new(tmp_path, ignore="#e0e0c0"))
+    assert json.loads((model.folder / "model.json").read_text())["labels"]["ignore"] == 0xE0E0C0
+
+
+def test_float16_trains(cells, tmp_path, backend):
+    rows = history(train(cells, tmp_path, backend=backend, precision="float16", steps=25).folder)
+    assert float(rows[-1]["loss"]) < float(rows[0]["loss"])
 
 
 @pytest.mark.parametrize(("dims", "depth"), [(1, 8), (2, 1), (3, 5)])

@@ -6,7 +6,7 @@ from unetspec.api.arguments import PathLike, optional_path
 from unetspec.api.network import load, train_flags
 from unetspec.diagnostics import UnetspecError, UsageError
 from unetspec.diagnostics.wording import printable
-from unetspec.spec.training import settings_of
+from unetspec.spec.training import read_ignore
 
 DEMO_STEPS = 200
 DEMO_MARKER = "net.yaml"
@@ -36,9 +36,7 @@ def new(
 
     flags = train_flags({"ignore": ignore})
     source = DataSource(*map(optional_path, (data, images, labels)))
-    dataset = load_dataset(
-        source, dims, ignore=settings_of(load("unet2d")._compiled.graph, flags).ignore
-    )
+    dataset = load_dataset(source, dims, ignore=read_ignore(flags["ignore"]) if flags else None)
     assert dataset.labels is not None
     notes = [*map(printable, dataset.summary()), f"sized for {'a GPU' if gpu else 'a CPU'}"]
     needs = Needs(

@@ -9,18 +9,19 @@ from typing import Literal
 
 import numpy as np
 
-from unetspec.data.axes import arrange, arrange_labels, orientation_of
+from unetspec.data.axes import orientation_of
 from unetspec.data.formats import BadFile, open_stored
 from unetspec.data.image import Image
 from unetspec.data.intensity import Statistics, statistics, with_channels
-from unetspec.data.labels import LabelSurvey, common_kind, converted, survey_labels
+from unetspec.data.label_mapping import label_mapping, shared_values
+from unetspec.data.labels import LabelSurvey, survey_labels
 from unetspec.data.layouts import CaseFiles, DataSource, find_cases
+from unetspec.data.pairs import open_pair
 from unetspec.data.stored import Array
-from unetspec.diagnostics import UnetspecError, counted, listed, shape_text
+from unetspec.diagnostics import UnetspecError, counted, shape_text
 from unetspec.hardware import free_memory
-from unetspec.store.record import MOST_CLASSES, LabelKind, Labels
+from unetspec.store.record import Labels
 
-AFFINE_TOLERANCE = 0.02  # of a voxel
 READERS = 4
 
 
@@ -87,42 +88,6 @@ class Dataset:
             yield f"labels ({labels.kind}): {', '.join(mapping)}{ignored}"
 
 
-def open_pair(
-    files: CaseFiles, rank: int | None, orientation: str | None, channels: int | None = None
-) -> tuple[Image, Image | None]:
-    parts = [open_stored(path) for path in files.images]
-    if files.labels is None:
-        return arrange(parts, rank, orientation, channels=channels), None
-    stored = open_stored(files.labels)
-    labels = arrange_labels(stored, rank, orientation)
-    image = arrange(parts, rank, orientation, spatial=labels.shape)
-    if image.shape != labels.shape:
-        raise BadFile(
-            files.labels,
-            f"it is {shape_text(labels.shape)}, but its image is {shape_text(image.shape)}",
-        )
-    for other in (*parts[1:], stored):
-        if parts[0].affine is not None and other.affine is not None:
-            voxel = min(parts[0].spacing or (1,))
-            view = labels if other is stored else replace(image, parts=(other,))
-            if not np.allclose(
-                _corners(image), _corners(view), rtol=1e-6, atol=AFFINE_TOLERANCE * voxel
-            ):
-                raise BadFile(other.path, f"its affine differs from that of {parts[0].path.name}")
-    return image, labels
-
-
-def _corners(image: Image) -> Array:
-    """Where its first voxel and the far end of each of its axes lie in space."""
-    shape = image.stored.shape
-    points = np.zeros((len(image.order) + 1, max(len(shape), 3)))
-    points[np.arange(1, len(points)), image.order] = [shape[axis] - 1 for axis in image.order]
-    for axis in image.flipped:
-        points[:, axis] = shape[axis] - 1 - points[:, axis]
-    assert image.stored.affine is not None
-    return np.asarray(points[:, :3] @ image.stored.affine[:3, :3].T + image.stored.affine[:3, 3])
-
-
 @dataclass
 class _Surveyed:
     files: CaseFiles
@@ -158,7 +123,8 @@ def load_dataset(
         raise DataError(problems)
     rank = rank or min(3, *(len(one.image.shape) for one in good))
     channels = channels or _common_channels(good)
-    labels = _label_mapping(good, ignore, problems) if needs_labels else None
+    surveys = {one.files.labels: one.survey for one in good if one.survey}
+    labels = label_mapping(surveys, ignore, problems) if needs_labels else None
     cases = []
     for one in good:
         try:
@@ -200,13 +166,9 @@ def _survey(
     if problems:
         return problems
     reopen = not fits and any(view and view.stored.in_memory for view in (image, labels))
-    if reopen:  # let its pixels go
-        image, labels = (
-            replace(
-                image, parts=tuple(replace(p, read=lambda _: np.empty(0)) for p in image.parts)
-            ),
-            None,
-        )
+    if reopen:  # keep what is known of it, and let its pixels go
+        parts = tuple(replace(part, read=lambda _: np.empty(0)) for part in image.parts)
+        image, labels = replace(image, parts=parts), None
     return _Surveyed(files, image, labels, found, survey, reopen)
 
 
@@ -216,52 +178,6 @@ def _common_channels(good: Sequence[_Surveyed]) -> int:
     used = len(alphas) == len(good) and any(found.high[-1] > found.low[-1] for found in alphas)
     counts = Counter(one.image.channels - (one.image.stored.has_alpha and not used) for one in good)
     return 3 if counts.keys() == {1, 3} else counts.most_common(1)[0][0]
-
-
-def _values(survey: LabelSurvey, kind: LabelKind) -> dict[int, int]:
-    """The data set's value for each of the file's own."""
-    own = np.array(list(survey.counts))
-    return dict(
-        zip(survey.counts, converted(own, survey.kind, survey.palette, kind).tolist(), strict=True)
-    )
-
-
-def _label_mapping(
-    good: Sequence[_Surveyed], ignore: int | Literal["none"] | None, problems: list[str]
-) -> Labels | None:
-    surveys = {one.files.labels: one.survey for one in good if one.survey}
-    kind, palette = common_kind(list(surveys.values()))
-    holders = {
-        value: path for path, survey in surveys.items() for value in _values(survey, kind).values()
-    }
-    values = sorted(holders.keys() - {ignore})
-    if (
-        ignore is None
-        and len(values) > 2
-        and values[-1] == 255
-        and values[-2] < min(2 * len(values), 64)
-    ):
-        problems.append(
-            f"{holders[255]}: the labels hold {listed(values[:-1], 'and')} "
-            "and also 255. If 255 marks "
-            "unlabelled pixels, give `--ignore 255`; if it is a class, give `--ignore none`"
-        )
-    elif len(values) > MOST_CLASSES:
-        problems.append(f"the labels hold {len(values)} values; the most is {MOST_CLASSES}")
-    elif len(values) < 2:
-        problems.append(
-            f"the labels hold only {listed(values) or 'the ignored value'}, so "
-            "there is nothing to tell apart"
-        )
-    else:
-        colours = None if palette is None else tuple(map(tuple, palette.tolist()))
-        return Labels(
-            values=tuple(values),
-            kind=kind,
-            palette=colours,
-            ignore=None if ignore == "none" else ignore,
-        )
-    return None
 
 
 def _case(
@@ -281,7 +197,7 @@ def _case(
         found,
     )
     if labels and one.survey:
-        for own, value in _values(one.survey, labels.kind).items():
+        for own, value in shared_values(one.survey, labels.kind).items():
             if value in labels.values:
                 index = labels.values.index(value)
                 case.counts[index] = case.counts.get(index, 0) + one.survey.counts[own]

@@ -1,5 +1,6 @@
 """Whole-image statistics from a streaming pass, and the scalings that are built on them."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal, NamedTuple
@@ -8,7 +9,7 @@ import numpy as np
 
 from unetspec.data.formats import BadFile
 from unetspec.data.image import Image
-from unetspec.data.stored import Array
+from unetspec.data.stored import Array, Region
 from unetspec.diagnostics import counted
 from unetspec.store.record import Preprocessing
 
@@ -26,6 +27,12 @@ class Statistics(NamedTuple):
 
     def of_channels(self, picks: Sequence[int]) -> "Statistics":
         return Statistics(self.pixels, *(values[list(picks)] for values in self[1:]))
+
+    def over(self, slices: Region) -> "Statistics":
+        """Those of some slices of a stack, if each slice has its own."""
+        if self.mean.ndim == 1:
+            return self
+        return Statistics(self.pixels, *(values[slices] for values in self[1:]))
 
     @property
     def deviation(self) -> Array:
@@ -46,11 +53,28 @@ def statistics(image: Image) -> Statistics:
         block = image.read(region)
         bad += int(np.sum(~np.isfinite(block))) if block.dtype.kind == "f" else 0
         if not bad:
-            columns = zip(*map(_moments, np.moveaxis(block, -1, 0)), strict=True)
-            parts.append(Statistics(block[..., 0].size, *map(np.array, columns)))
+            parts.append(_of_block(block))
     if bad:
         raise BadFile(image.path, f"it holds {counted(bad, 'NaN or infinite value')}")
     return pooled(parts) if parts[1:] else parts[0]
+
+
+def slice_statistics(image: Image, rank: int) -> Statistics:
+    """For each slice of a stack, in arrays that broadcast against the stack."""
+    parts: defaultdict[tuple[int, ...], list[Statistics]] = defaultdict(list)
+    for region in image.blocks():
+        block = image.read(region)
+        for index in np.ndindex(block.shape[: -rank - 1]):
+            where = tuple(i + part.start for i, part in zip(index, region, strict=False))
+            parts[where].append(_of_block(block[index]))
+    pixels, *columns = zip(*(pooled(parts[where]) for where in sorted(parts)), strict=True)
+    shape = (*image.shape[:-rank], *[1] * rank, -1)
+    return Statistics(pixels[0], *(np.reshape(column, shape) for column in columns))
+
+
+def _of_block(block: Array) -> Statistics:
+    columns = zip(*map(_moments, np.moveaxis(block, -1, 0)), strict=True)
+    return Statistics(block[..., 0].size, *map(np.array, columns))
 
 
 def _moments(channel: Array) -> tuple[float, float, float, float]:

@@ -1,7 +1,6 @@
 """Label files: what values they hold, and how those map to classes and back."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -127,27 +126,6 @@ def converted(values: Array, own: LabelKind, palette: Array | None, kind: LabelK
     if kind != "colour" and own == "colour":
         return np.where(values % GREY_TO_COLOUR, values, values // GREY_TO_COLOUR)
     return values
-
-
-def common_kind(surveys: Sequence[LabelSurvey]) -> tuple[LabelKind, Array | None]:
-    """Palettes that give one index two colours are read by colour."""
-    paletted = [survey for survey in surveys if survey.palette is not None]
-    colours = {v for survey in surveys if survey.kind == "colour" for v in survey.counts}
-    meanings = {
-        (index, tuple(s.palette[min(index, len(s.palette) - 1)]))
-        for s in paletted
-        for index in s.counts
-        if s.palette is not None
-    }
-    clash = len(meanings) > len({index for index, _ in meanings})
-    if clash or any(value % GREY_TO_COLOUR for value in colours) or (colours and paletted):
-        return "colour", None
-    if not paletted:
-        return "grey", None
-    palette = max((s.palette for s in paletted if s.palette is not None), key=len).copy()
-    for index, colour in meanings:
-        palette[min(index, len(palette) - 1)] = colour
-    return "palette", palette
 
 
 def classes_of(labels: Image, region: Region, mapping: Labels) -> Array:

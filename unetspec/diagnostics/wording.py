@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from itertools import islice
 
-MOST_COMPARED = 100  # keeps suggestions linear in the size of a spec
+MOST_COMPARED = 300  # keeps suggestions linear in the size of a spec
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str | None:

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import NamedTuple
 
-from unetspec.data.dataset import DataError, open_pair
+from unetspec.data.dataset import DataError
 from unetspec.data.formats import BadFile
 from unetspec.data.image import Image
 from unetspec.data.intensity import Statistics
 from unetspec.data.labels import classes_of
 from unetspec.data.layouts import DataSource, find_cases
+from unetspec.data.pairs import open_pair
 from unetspec.data.stored import Array
 from unetspec.diagnostics import counted
 from unetspec.reports.text import aligned
@@ -172,7 +173,10 @@ def score_case(
     if not (labels and mapping and head):
         truth, guess = job.image.read(image.everything), job.whole(job.result)
         return Scored(CaseScore(name, {}, psnr(truth, guess)), truth, guess, list(remarks(job)))
-    truth, guess = classes_of(labels, labels.everything, mapping), job.whole(head.classes)
+    truth, guess = (
+        classes_of(labels, labels.everything, mapping),
+        job.whole(lambda _, scores: head.classes(scores)),
+    )
     scores = class_scores(truth, guess, len(mapping.values), image.spacing, distances)
     by_value = dict(zip(map(mapping.name, mapping.values), scores, strict=True))
     return Scored(CaseScore(name, by_value), truth, guess, list(remarks(job)))

@@ -6,8 +6,9 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from unetspec.diagnostics import Diagnostic, Label, Span, counted, did_you_mean, listed
+from unetspec.diagnostics import Diagnostic, Label, Span, SpecError, counted, did_you_mean, listed
 from unetspec.diagnostics.codes import ErrorCode
+from unetspec.ir import limits
 from unetspec.ir.build_ops import suggest, unknown_key
 from unetspec.ir.ops import OPS
 from unetspec.ir.program import ROW_KEYS, Expectation, Row
@@ -77,6 +78,9 @@ class RowReader:
         rows = []
         for item in items:
             errors = len(self.diagnostics)
+            if errors > limits.ROW_ERRORS:
+                self.fail("limit", f"reading stops here, after {errors} errors", item.span)
+                raise SpecError(self.diagnostics)
             table = self.table(item)
             section = read_section(RowSection, table, self.diagnostics)
             op = self.op(section.op)
@@ -160,7 +164,7 @@ class RowReader:
             if "," in name:
                 hint = f"write a list in brackets: [{name[:40]}]"
             else:
-                hint = did_you_mean(name, ["prev", *visible]) or hint
+                hint = did_you_mean(name, ["prev", *reversed([*visible])]) or hint
             self.fail("unknown-row", f"there is no row or input `{name[:40]}`", written.span, hint)
         return name
 

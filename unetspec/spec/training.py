@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, PlainValidator, WithJsonSchem
 from unetspec.diagnostics import Diagnostic, SpecError, UsageError, did_you_mean, listed
 from unetspec.ir import limits
 from unetspec.ir.arguments import (
+    BadValue,
     Count,
     Counts,
     Flag,
@@ -24,7 +25,7 @@ from unetspec.ir.arguments import (
 from unetspec.ir.build_ops import evaluate_all, validate
 from unetspec.ir.elaborate import spec_scope
 from unetspec.ir.graph import Graph
-from unetspec.ir.values import Reported, Scope
+from unetspec.ir.values import Ledger, Reported, Scope
 from unetspec.ir.written import Table, Written
 from unetspec.spec.files import read_value
 
@@ -34,9 +35,10 @@ Normalisation = Literal["image", "dataset", "none"]
 IMAGE_LOSSES = ("l1", "l2")
 
 
-def _ignored(value: object) -> int | str:
+def _ignored(value: object) -> int | Literal["none"]:
     if isinstance(value, str):
-        return word(value, ("none",), "a label value, [r, g, b] or `none`")
+        word(value, ("none",), "a label value, [r, g, b] or `none`")
+        return "none"
     if isinstance(value, tuple) and len(value) == 3:
         return int.from_bytes(bytes(whole(part, 0, 255) for part in value))
     return whole(value, -limits.ARGUMENT)
@@ -119,6 +121,16 @@ def settings_of(graph: Graph, flags: Mapping[str, str]) -> TrainSettings:
             raise
         cause = "it takes a number" if first.code == "unknown-param" else first.message
         raise UsageError(f"{first.span.source.name}: {cause}") from None
+
+
+def read_ignore(text: str) -> int | Literal["none"]:
+    """`--ignore`, where there is no spec yet."""
+    try:
+        return _ignored(Scope(Ledger(), {}, {}).evaluate(read_value(text, "--ignore")).data)
+    except (Reported, BadValue):
+        raise UsageError(
+            f"--ignore takes a label value, a colour or `none`, not `{text}`"
+        ) from None
 
 
 def _outputs(written: Written | None, graph: Graph, scope: Scope) -> dict[str, OutputSettings]:

@@ -14,6 +14,8 @@ from pydantic import ValidationError
 
 from unetspec.analysis.compiled import Compiled, compile_spec
 from unetspec.analysis.cost import weight_shapes
+from unetspec.analysis.measures import Measures
+from unetspec.analysis.shapes import leading_input
 from unetspec.atomic import write_atomically, writing
 from unetspec.diagnostics import UnetspecError, UsageError, listed, shape_text
 from unetspec.spec.files import override_text, read_spec
@@ -45,7 +47,10 @@ def read_model(folder: Path) -> StoredModel:
     except UsageError as error:
         raise UnetspecError(f"{folder / RECORD} does not fit {SPEC}: {error}") from None
     weights = read_tensors(folder / WEIGHTS)[0]
-    wanted = weight_shapes(compiled.checked().inference)
+    measures = compiled.checked()
+    if misfit := _misfit(record, measures):
+        raise UnetspecError(f"{folder / RECORD} does not fit {SPEC}: `{misfit}`")
+    wanted = weight_shapes(measures.inference)
     problems = [f"`{key}` is missing" for key in wanted if key not in weights]
     for key, array in weights.items():
         if key not in wanted:
@@ -57,6 +62,22 @@ def read_model(folder: Path) -> StoredModel:
     if problems:
         raise UnetspecError(f"{folder / WEIGHTS} does not fit {SPEC}: {listed(problems, most=5)}")
     return StoredModel(folder, compiled, record, weights)
+
+
+def _misfit(record: Record, measures: Measures) -> str | None:
+    *sizes, channels = leading_input(measures.graph).shape or (0,)
+    training, preprocessing = record.training, record.preprocessing
+    if any(
+        len(values) != channels
+        for values in (preprocessing.mean, preprocessing.deviation)
+        if values
+    ):
+        return "preprocessing"
+    if training and (
+        len(training.patch) != len(sizes) or max(training.flips, default=0) >= len(sizes)
+    ):
+        return "training"
+    return None
 
 
 def read_record(folder: Path) -> Record:

@@ -31,6 +31,7 @@ class Labels(Frozen):
 
 class Preprocessing(Frozen):
     normalise: Normalisation = "none"
+    whole_stacks: bool = False  # whether `image` takes a stack of slices as one, as training did
     mean: tuple[float, ...] | None = None  # per channel, for `dataset`
     deviation: tuple[PositiveFloat, ...] | None = None
     orientation: str | None = Field(

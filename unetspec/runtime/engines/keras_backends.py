@@ -44,6 +44,16 @@ def gpu_precision() -> str:
     return gpu_precision_for(min((gpu.generation for gpu in nvidia_gpus()), default=0))
 
 
+def forbid_tf32() -> None:
+    """GPUs would otherwise round float32 products to ten bits."""
+    if BACKEND == "tensorflow":
+        framework.config.experimental.enable_tensor_float_32_execution(False)
+    elif BACKEND == "jax":
+        framework.config.update("jax_default_matmul_precision", "float32")
+    else:
+        framework.backends.cudnn.allow_tf32 = False
+
+
 def gpu_memory() -> int:
     """TensorFlow and JAX claim most of the card as they start, so its size is the guide."""
     return min((gpu.memory for gpu in nvidia_gpus()), default=4 * 2**30) * 3 // 4

@@ -45,6 +45,8 @@ class KerasEngine(Engine):
             self.precision = (
                 cpu_precision() if self.device == "cpu" else keras_backends.gpu_precision()
             )
+        if self.precision == "float32":
+            keras_backends.forbid_tf32()
         backend = keras.backend.backend()
         self.versions = {"keras": keras.__version__, backend: sys.modules[backend].__version__}
         self.names = list(measures.graph.outputs)

@@ -87,7 +87,7 @@ class TorchTrainer(Trainer):
             )
             torch.autograd.backward(self.scaler.scale(losses @ weights))
         self.scaler.unscale_(self.optimiser)
-        torch.nn.utils.clip_grad_norm_(self.learned.values(), base.LARGEST_GRADIENT, foreach=True)
+        torch.nn.utils.clip_grad_norm_(self.learned.values(), base.LARGEST_GRADIENT)
         self.scaler.step(self.optimiser)
         self.scaler.update()
         self.optimiser.zero_grad()

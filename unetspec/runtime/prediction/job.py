@@ -11,6 +11,7 @@ from unetspec.data.image import Image, extent
 from unetspec.data.intensity import (
     Statistics,
     input_scaling,
+    slice_statistics,
     statistics,
     target_scaling,
     with_channels,
@@ -28,6 +29,8 @@ def plan_job(
 ) -> "Job":
     """`held` is the bytes of the images and results that are kept whole meanwhile."""
     image, found = with_channels(image, found or statistics(image), predictor.channels)
+    if len(image.shape) > predictor.rank and not predictor.record.preprocessing.whole_stacks:
+        found = slice_statistics(image, predictor.rank)
     try:
         plan = predictor.planner.plan(image.shape, predictor.budget(held), predictor.options.tiling)
     except UnetspecError as error:
@@ -52,10 +55,13 @@ class Job:
         palette = None if labels.palette is None else np.array(labels.palette, np.uint8)
         return replace(layout, palette=palette, is_colour=labels.kind == "colour")
 
+    def _over(self, block: Region) -> Statistics:
+        return self.statistics.over(block[: -self.plan.rank])
+
     def read(self, block: Region) -> Array:
         """A batch of one tile for each slice of the block."""
         pixels = self.image.read_mirrored(self.plan.reach(block))
-        tiles = input_scaling(self.predictor.record.preprocessing, self.statistics).apply(pixels)
+        tiles = input_scaling(self.predictor.record.preprocessing, self._over(block)).apply(pixels)
         return tiles.reshape(-1, *tiles.shape[-self.plan.rank - 1 :])
 
     def scores(self, block: Region, tiles: Array, run: Run | None = None) -> Array:
@@ -112,7 +118,7 @@ class Job:
             [self._unflipped(half, self.read(half), None) for half in halves(axis)], axis
         )
 
-    def result(self, scores: Array) -> Array:
+    def result(self, block: Region, scores: Array) -> Array:
         """Label values, probabilities or intensities, with channels last."""
         predictor = self.predictor
         if not np.isfinite(scores.sum(dtype=np.float64)):
@@ -121,7 +127,7 @@ class Job:
             )
         if predictor.image_range:
             return target_scaling(
-                predictor.image_range, predictor.record.preprocessing, self.statistics
+                predictor.image_range, predictor.record.preprocessing, self._over(block)
             ).undo(scores)
         if predictor.head is None or predictor.labels is None:
             return scores
@@ -129,11 +135,11 @@ class Job:
             return predictor.head.probabilities(scores)
         return np.asarray(value_table(predictor.labels)[predictor.head.classes(scores)])
 
-    def whole(self, finish: Callable[[Array], Array]) -> Array:
+    def whole(self, finish: Callable[[Region, Array], Array]) -> Array:
         """`finish` of the scores, for the whole image in memory."""
         result = None
         for block in self.plan.blocks():
-            part = finish(self.scores(block, self.read(block)))
+            part = finish(block, self.scores(block, self.read(block)))
             if result is None:
                 result = np.empty((*self.image.shape, *part.shape[len(block) :]), part.dtype)
             result[block] = part

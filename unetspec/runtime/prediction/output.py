@@ -84,7 +84,7 @@ class Output:
     def write(self, block: Region, scores: Array) -> None:
         assert self.sink is not None
         with writing(self.task.target):
-            self.sink.write(*self.job.image.to_stored(block, self.job.result(scores)))
+            self.sink.write(*self.job.image.to_stored(block, self.job.result(block, scores)))
             if self.journal:
                 self.journal.mark_done(block)
 

@@ -1,6 +1,7 @@
 """Which files a prediction reads, and where each result goes."""
 
 from collections import Counter
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -73,13 +74,21 @@ def _suffix(predictor: Predictor, source: Path) -> str:
 
 
 def _protect_inputs(tasks: list[Task], source: Path, out: Path) -> None:
-    inputs = {container_of(path).resolve() for task in tasks for path in task.sources}
-    holders = {parent for path in inputs for parent in path.parents}
-    for target in (task.target.resolve() for task in tasks):
-        same = target.exists() and any(
-            target.samefile(path) for path in inputs if path.name.lower() == target.name.lower()
-        )
-        if same or target in holders or not inputs.isdisjoint([target, *target.parents]):
+    def identities(paths: Iterable[Path]) -> set[tuple[int, int]]:
+        """Unlike names, these see through links and through a file system that ignores case."""
+        return {
+            (status.st_dev, status.st_ino)
+            for path in set(paths)
+            if path.exists() and (status := path.stat())
+        }
+
+    def with_parents(paths: list[Path]) -> Iterable[Path]:
+        return (part for path in paths for part in (path, *path.parents))
+
+    inputs = [container_of(path).resolve() for task in tasks for path in task.sources]
+    targets = [task.target.resolve() for task in tasks]
+    for inner, outer in ((inputs, targets), (targets, inputs)):
+        if identities(with_parents(inner)) & identities(outer):
             raise UsageError(f"the output {out} would change the input {source}; choose another")
 
 

@@ -119,7 +119,11 @@ def _gap(measures: Measures, dataset: Dataset) -> int:
 def _preprocessing(
     settings: TrainSettings, dataset: Dataset, train: Sequence[Case], earlier: Preprocessing | None
 ) -> Preprocessing:
-    geometry = {"orientation": dataset.orientation, "spacing": dataset.spacing}
+    geometry = {
+        "orientation": dataset.orientation,
+        "spacing": dataset.spacing,
+        "whole_stacks": any(len(case.shape) > dataset.rank for case in train),
+    }
     inherits = earlier and settings.normalise in (None, earlier.normalise)
     if earlier and inherits and len(earlier.mean or [0] * dataset.channels) == dataset.channels:
         return earlier.model_copy(update=geometry)
@@ -153,12 +157,11 @@ def choose_patch(fitted: Fitted, measures: Measures, on_cpu: bool) -> tuple[int,
         for size, frame in zip(fitted.dataset.median_shape, own, strict=True)
     ]
     # A margin is computed only to be thrown away, so a network that has one keeps large patches.
-    while (
-        on_cpu
-        and not any(f.before for f in own)
-        and prod(wanted) > CPU_PATCH[len(wanted)] ** len(wanted)
-    ):
-        wanted[wanted.index(max(wanted))] -= 1
+    if on_cpu and not any(frame.before for frame in own):
+        # Below half its field, a network would never learn what to do away from a border.
+        field = measures.receptive_field(*measures.graph.outputs.values()) or [0]
+        while prod(wanted) > max(CPU_PATCH[len(wanted)], max(field) // 2) ** len(wanted):
+            wanted[wanted.index(max(wanted))] -= 1
     return covering_size(measures, tuple(wanted)) or nominal
 
 

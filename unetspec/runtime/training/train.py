@@ -2,8 +2,8 @@
 
 import json
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from math import ceil, prod
 from pathlib import Path
@@ -18,11 +18,10 @@ from unetspec.data.layouts import DataSource
 from unetspec.data.sampling import Sampler
 from unetspec.data.split import check_same_split, recorded
 from unetspec.diagnostics import UnetspecError, UsageError, counted, shape_text
-from unetspec.extras import missing_extra
 from unetspec.passes import strip_heads
 from unetspec.runtime.console import Console
 from unetspec.runtime.engines import open_engine
-from unetspec.runtime.engines.base import REFERENCE, Engine, Placement
+from unetspec.runtime.engines.base import REFERENCE, Array, Engine, Placement, Trainer
 from unetspec.runtime.evaluate import Evaluation, score_case
 from unetspec.runtime.prediction.predictor import Options, Predictor
 from unetspec.runtime.training import setup
@@ -31,11 +30,13 @@ from unetspec.runtime.training.loop import Loop
 from unetspec.runtime.training.report import write_report
 from unetspec.runtime.training.setup import Fitted
 from unetspec.runtime.training.start import Start, fitting_weights
+from unetspec.runtime.training.tensorboard_log import tensorboard_log
 from unetspec.store import folder as store
 from unetspec.store.record import Record, Training
 from unetspec.version import __version__
 
 DEFAULT_BATCH = {1: 4, 2: 4, 3: 2}
+MOST_LOADERS = 12
 FORWARD_SHARE = 0.4  # of a training step's time, for the same pixels
 
 
@@ -52,85 +53,120 @@ class Run:
 
 def train(run: Run) -> Evaluation | None:
     """Returns the validation scores, if any case was held out."""
-    start, console = run.start, run.console
-    processes = int(os.environ.get("WORLD_SIZE", "1"))
-    if processes > 1 and run.backend != "torch":
-        raise UsageError(
-            "torchrun starts the torch backend; Keras spreads over GPUs in one process, on JAX"
+    return TrainingJob(run).train()
+
+
+class TrainingJob:
+    """Everything that can be refused is settled on construction, before anything is written."""
+
+    def __init__(self, run: Run) -> None:
+        self.run, start, console = run, run.start, run.console
+        self.processes = int(os.environ.get("WORLD_SIZE", "1"))
+        if self.processes > 1 and run.backend != "torch":
+            raise UsageError("torchrun is for the torch backend; Keras spreads over GPUs on JAX")
+        earlier = start.record.preprocessing if start.record else None
+        self.fitted = fitted = setup.fit_to_data(
+            start.compiled, start.settings(), run.source, earlier, console
         )
-    earlier = start.record.preprocessing if start.record else None
-    fitted = setup.fit_to_data(start.compiled, start.settings(), run.source, earlier, console)
-    settings, objectives = fitted.settings, setup.objectives(fitted)
-    measures = _as_trained(fitted)
-    engine = open_engine(measures, run.backend, replace(run.placement, spread=True), settings.seed)
-    patch = setup.choose_patch(fitted, measures, on_cpu=engine.device == "cpu")
-    batch = _batch(settings.batch, len(patch), processes * engine.replicas)
-    setup.check_trainable(measures, patch, batch)
-    sampler = setup.make_sampler(fitted, patch, console)
-    record = _record(fitted, start, engine, sampler, batch)
-    shapes = weight_shapes(fitted.measures.inference)
-    weights = fitting_weights(start, shapes, console)
-    engine.set_weights(weights)
-    if shapes.keys() - weight_shapes(measures.inference).keys() - weights.keys():
+        self.objectives = setup.objectives(fitted)
+        measures = _as_trained(fitted)
+        placement = replace(run.placement, spread=True)
+        self.engine = engine = open_engine(measures, run.backend, placement, fitted.settings.seed)
+        patch = setup.choose_patch(fitted, measures, on_cpu=engine.device == "cpu")
+        self.batch = _batch(fitted.settings.batch, len(patch), self.processes * engine.replicas)
+        setup.check_trainable(measures, patch, self.batch)
+        self.sampler = setup.make_sampler(fitted, patch, console)
+        self.record = _record(fitted, start, engine, self.sampler, self.batch)
+        self.weights = self._starting_weights(measures)
+        engine.set_weights(self.weights)
+        self.progress = start.checkpoint.progress if start.checkpoint else Progress()
+        self.predictor = Predictor(
+            fitted.measures, self.record, engine, Options(next(iter(self.objectives)))
+        )
+
+    def _starting_weights(self, trained: Measures) -> dict[str, Array]:
+        whole = self.fitted.measures
+        shapes = weight_shapes(whole.inference)
+        weights = fitting_weights(self.run.start, shapes, self.run.console)
+        if shapes.keys() <= weight_shapes(trained.inference).keys() | weights.keys():
+            return weights
         # Outputs that learn nothing are not computed, but the model still holds their weights.
-        weights = (
-            open_engine(fitted.measures, run.backend, REFERENCE, settings.seed).weights() | weights
+        return (
+            open_engine(whole, self.run.backend, REFERENCE, self.fitted.settings.seed).weights()
+            | weights
         )
-    progress = start.checkpoint.progress if start.checkpoint else Progress()
-    predictor = Predictor(fitted.measures, record, engine, Options(next(iter(objectives))))
-    console.note(
-        f"training on {counted(len(fitted.train), 'case')}, validating on "
-        f"{len(fitted.validation)}; batch {batch} of "
-        f"{shape_text(patch)}; {run.backend} on {engine.device} in {engine.precision}"
-        + (f"; resuming at step {progress.step}" if start.checkpoint else "")
-    )
 
-    def validate() -> float:
-        cases = [
-            score_case(predictor, c.name, *c.open(), c.statistics, False).score
-            for c in fitted.validation
+    def train(self) -> Evaluation | None:
+        run, fitted, checkpoint = self.run, self.fitted, self.run.start.checkpoint
+        run.console.note(self._announcement())
+        with self.engine.training(self.objectives) as trainer:
+            leads = trainer.team.rank == 0
+            if checkpoint:
+                trainer.restore(checkpoint.moments, self.progress.step)
+            with tensorboard_log(run.folder if run.tensorboard and leads else None) as log:
+                if leads and checkpoint:
+                    store.write_record(run.folder, self.record)
+                elif leads:
+                    store.start_model(run.folder, fitted.compiled.source.data, self.record)
+                self._save(trainer)
+                self._loop(trainer, log).run()
+        if not leads:
+            return None
+        return write_report(
+            run.folder, fitted, self.predictor, self.sampler, self.progress, run.console
+        )
+
+    def _announcement(self) -> str:
+        fitted, engine = self.fitted, self.engine
+        parts = [
+            f"training on {counted(len(fitted.train), 'case')}, validating "
+            f"on {len(fitted.validation)}",
+            f"batch {self.batch} of {shape_text(self.sampler.patch)}",
+            f"{engine.backend} on {engine.device} in {engine.precision}",
         ]
-        return Evaluation(predictor.output, cases).overall
+        return "; ".join(
+            parts + [f"resuming at step {self.progress.step}"] * bool(self.progress.step)
+        )
 
-    with engine.training(objectives) as trainer:
-        leads = trainer.team.rank == 0
+    def _loop(self, trainer: Trainer, log: Callable[[dict[str, float]], None]) -> Loop:
+        validates = trainer.team.rank == 0 and self.fitted.validation
+        cores = min(ceil((os.cpu_count() or 1) / self.processes), MOST_LOADERS)
+        return Loop(
+            trainer=trainer,
+            sampler=self.sampler,
+            settings=self.fitted.settings,
+            batch=self.batch,
+            weights={name: objective.weight for name, objective in self.objectives.items()},
+            progress=self.progress,
+            save=lambda: self._save(trainer),
+            validate=self._validate if validates else None,
+            validation_steps=self._validation_steps(),
+            record=log,
+            workers=1 if self.engine.device == "cpu" else cores,
+            console=self.run.console,
+        )
 
-        def save() -> bool:
-            checkpoint = Checkpoint(progress, weights | engine.weights(), trainer.moments())
-            if leads and checkpoint.is_finite:
-                save_checkpoint(run.folder, checkpoint)
-            return checkpoint.is_finite
+    def _save(self, trainer: Trainer) -> bool:
+        checkpoint = Checkpoint(
+            self.progress, self.weights | self.engine.weights(), trainer.moments()
+        )
+        finite = checkpoint.is_finite
+        if finite and trainer.team.rank == 0:
+            save_checkpoint(self.run.folder, checkpoint)
+        return finite
 
-        if start.checkpoint:
-            trainer.restore(start.checkpoint.moments, progress.step)
-        with _tensorboard(run.folder if run.tensorboard and leads else None) as log:
-            if leads and start.checkpoint:
-                store.write_record(run.folder, record)
-            elif leads:
-                store.start_model(run.folder, fitted.compiled.source.data, record)
-            save()
-            margins = 2 * np.array(sampler.margins)
-            pixels = sum(
-                prod(c.shape[: -len(patch)]) * prod(c.shape[-len(patch) :] + margins)
-                for c in fitted.validation
-            )
-            Loop(
-                trainer,
-                sampler,
-                settings,
-                batch,
-                {name: objective.weight for name, objective in objectives.items()},
-                progress,
-                save,
-                validate if leads and fitted.validation else None,
-                FORWARD_SHARE * pixels / (batch * prod(patch)),
-                log,
-                1 if engine.device == "cpu" else min(ceil((os.cpu_count() or 1) / processes), 12),
-                console,
-            ).run()
-    return (
-        write_report(run.folder, fitted, predictor, sampler, progress, console) if leads else None
-    )
+    def _validate(self) -> float:
+        scored = (
+            score_case(self.predictor, case.name, *case.open(), case.statistics, distances=False)
+            for case in self.fitted.validation
+        )
+        return Evaluation(self.predictor.output, [one.score for one in scored]).overall
+
+    def _validation_steps(self) -> float:
+        rank, margins = len(self.sampler.patch), 2 * np.array(self.sampler.margins)
+        shapes = (case.shape for case in self.fitted.validation)
+        pixels = sum(prod(shape[:-rank]) * prod(shape[-rank:] + margins) for shape in shapes)
+        return float(FORWARD_SHARE * pixels / (self.batch * prod(self.sampler.patch)))
 
 
 def _as_trained(fitted: Fitted) -> Measures:
@@ -184,22 +220,3 @@ def _typed(text: str) -> JsonValue:
         if isinstance(value := json.loads(text), int | float) and repr(value) == text:
             return value
     return text
-
-
-@contextmanager
-def _tensorboard(folder: Path | None) -> Iterator[Callable[[dict[str, float]], None]]:
-    if folder is None:
-        yield lambda row: None
-        return
-    with missing_extra("tensorboard", "--tensorboard"):
-        from tensorboard.summary import Writer
-    writer = Writer(str(folder / "tensorboard"))
-
-    def log(row: dict[str, float]) -> None:
-        for key in row.keys() - {"step", "seconds"}:
-            writer.add_scalar(key, row[key], int(row["step"]))
-
-    try:
-        yield log
-    finally:
-        writer.close()
