@@ -37,7 +37,7 @@ def test_labels_follow_the_image_through_every_augmentation(tmp_path, shape):
         ((image > 0.5) == label)[k].mean()
         for image, label, k in zip(batch.images, labels, known, strict=True)
     ]
-    assert min(agreement) > 0.9 and np.mean(agreement) > 0.99
+    assert min(agreement) > 0.9 and np.mean(agreement) > 0.98
     assert len(np.unique(batch.images)) > 100
 
 

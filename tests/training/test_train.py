@@ -36,7 +36,7 @@ def test_a_model_learns_and_opens_in_the_other_backend(cells, tmp_path, backend)
     np.testing.assert_allclose(a, b, atol=1e-5)
     record = json.loads((model.folder / "model.json").read_text())
     assert record["labels"]["values"] == [0, 255] and backend in record["versions"]
-    assert len(record["split"]["validation"]) == 2 and not set(record["split"]["validation"]) & set(
+    assert len(record["split"]["validation"]) == 1 and not set(record["split"]["validation"]) & set(
         record["split"]["train"]
     )
     assert (model.folder / "spec.yaml").read_text() == TINY

@@ -11,9 +11,9 @@ from unetspec.data.dataset import Case
 from unetspec.data.labels import IGNORED
 from unetspec.data.stored import Array
 
-WARPED_SHARE = 0.25
+WARPED_SHARE = {1: 0.5, 2: 0.6, 3: 0.25}  # interpolating a volume costs a good part of a step
 SMALL_TURN = np.radians(15)
-ZOOM = 1.25
+ZOOM, STRETCH = 1.25, 1.15
 ANISOTROPY = 2.0  # axes whose voxel sizes differ by more are not turned into each other
 
 
@@ -58,9 +58,10 @@ class Augmentation:
 
     def draw_warp(self, random: np.random.Generator) -> Array | None:
         """A turn and a zoom, as the matrix from a patch's axes to the image's."""
-        if not self.warps or random.random() >= WARPED_SHARE:
+        if not self.warps or random.random() >= WARPED_SHARE[len(self.spacing)]:
             return None
-        matrix = np.eye(len(self.spacing)) * ZOOM ** random.uniform(-1, 1)
+        stretches = STRETCH ** random.uniform(-1, 1, len(self.spacing))
+        matrix = np.diag(stretches) * ZOOM ** random.uniform(-1, 1)
         for a, b in self._planes():
             angle = random.uniform(-1, 1) * (np.pi / 4 if self._has_no_up() else SMALL_TURN)
             ratio = self.spacing[b] / self.spacing[a]
@@ -82,12 +83,12 @@ class Augmentation:
 
     def tint(self, patch: Array, deviation: Array, random: np.random.Generator) -> Array:
         """`deviation` is the whole image's, in the patch's units."""
-        if self.tints and random.random() < 0.3:
-            gain = random.uniform(0.8, 1.25) * random.uniform(0.95, 1.05, patch.shape[-1])
+        if self.tints and random.random() < 0.6:
+            gain = random.uniform(0.7, 1.4) * random.uniform(0.95, 1.05, patch.shape[-1])
             patch = patch * np.asarray(gain, np.float32) + (
-                deviation * random.normal(0, 0.1)
+                deviation * random.normal(0, 0.2)
             ).astype(np.float32)
-        noise = self.noise or (self.tints and random.random() < 0.1) * random.uniform(0, 0.15)
+        noise = self.noise or (self.tints and random.random() < 0.2) * random.uniform(0, 0.25)
         if noise:
             patch = patch + random.standard_normal(patch.shape, np.float32) * (
                 deviation * noise

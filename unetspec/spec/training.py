@@ -72,7 +72,7 @@ class TrainSettings(BaseModel):
         None, description="The loss of the outputs that it suits and that name none."
     )
     learning_rate: Positive = Field(3e-3, description="The peak learning rate.")
-    validation: Rate = Field(0.15, description="The share of the cases that is held out.")
+    validation: Rate = Field(0.1, description="The share of the cases that is held out.")
     oversample: Share = Field(0.33, description="The share of patches centred on a rarer label.")
     flip: Flag = Field(True, description="Whether patches may be mirrored.")
     augment: Flag = Field(True, description="Whether patches are mirrored, turned and tinted.")
