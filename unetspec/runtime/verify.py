@@ -23,6 +23,7 @@ from unetspec.runtime.engines.base import REFERENCE, Array, Arrays, Engine
 TOLERANCE = 1e-4
 SMALL_SIZE = {1: 128, 2: 32, 3: 16}
 BATCH = 2
+MOST_WEIGHED = 20_000  # positions
 
 
 class Difference(NamedTuple):
@@ -130,6 +131,13 @@ def with_flat_regions(shape: Sequence[int], random: np.random.Generator) -> Arra
     return values
 
 
+def _cotangent(shape: Sequence[int], random: np.random.Generator) -> Array:
+    """Sparse on a large image, where a weight's gradient would else be mostly a test of summing."""
+    positions = (BATCH, *shape[:-1], 1)
+    weighed = random.random(positions) < MOST_WEIGHED / prod(positions)
+    return np.asarray(random.standard_normal((BATCH, *shape), np.float32) * weighed)
+
+
 def difference(a: Array, b: Array, floor: float = 1e-6) -> float:
     if a.shape != b.shape or not (np.isfinite(a).all() and np.isfinite(b).all()):
         return float("inf")
@@ -148,10 +156,7 @@ def _each_op(sized: Sized, weights: Arrays, random: np.random.Generator) -> Iter
     graph = isolate_ops(sized)
     measures = Measures(graph, nominal_sizes(graph))
     inputs = [with_flat_regions(measures.sized.concrete(name), random) for name in graph.inputs]
-    cotangents = {
-        path: random.standard_normal((BATCH, *sized.concrete(path)), np.float32)
-        for path in graph.outputs
-    }
+    cotangents = {path: _cotangent(sized.concrete(path), random) for path in graph.outputs}
     a, b = (engine.gradients(inputs, cotangents) for engine in both_engines(measures, weights))
     by_input = dict(zip(graph.inputs, zip(a.inputs, b.inputs, strict=True), strict=True))
     for node, op in graph.ops():
