@@ -29,6 +29,13 @@ def test_bundled_specs_verify(name):
     assert unetspec.load(name, width=2).verify().ok
 
 
+def test_a_large_network_is_verified_a_few_ops_at_a_time(monkeypatch):
+    network = unetspec.loads(TINY)
+    monkeypatch.setattr("unetspec.passes.isolate.VALUES_AT_ONCE", 30_000)
+    result = network.verify()
+    assert result.ok and [row.path for row in result.rows] == list(network._compiled.graph.nodes)
+
+
 def test_training_mode_agrees():
     measures = unetspec.loads(TINY)._compiled.checked()
     engines = list(both_engines(measures, random_weights(measures, np.random.default_rng(0))))

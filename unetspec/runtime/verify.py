@@ -14,6 +14,7 @@ from unetspec.analysis.shapes import Sized, nominal_sizes
 from unetspec.analysis.valid_sizes import nearest_working
 from unetspec.backends import BACKENDS
 from unetspec.diagnostics import UnetspecError, shape_text
+from unetspec.ir.graph import Graph
 from unetspec.ir.ops import ConvTranspose, Linear, MaxUnpool, Prelu
 from unetspec.passes import isolate_ops
 from unetspec.reports.text import aligned
@@ -81,7 +82,7 @@ def verify(
     sizes = small_size(measures) if sizes is None else sizes
     sized = measures.inference.at(sizes)
     weights = weights or random_weights(measures, random)
-    rows = list(_each_op(sized, weights, random))
+    rows = [row for graph in isolate_ops(sized) for row in _each_op(graph, weights, random)]
     return Verification(sizes, rows, _whole_network(measures, sized, weights, random))
 
 
@@ -151,12 +152,11 @@ def both_engines(measures: Measures, weights: Arrays) -> Iterator[Engine]:
         yield engine
 
 
-def _each_op(sized: Sized, weights: Arrays, random: np.random.Generator) -> Iterator[Difference]:
+def _each_op(graph: Graph, weights: Arrays, random: np.random.Generator) -> Iterator[Difference]:
     """Each op gets the same inputs on both backends, so that rounding cannot build up."""
-    graph = isolate_ops(sized)
     measures = Measures(graph, nominal_sizes(graph))
     inputs = [with_flat_regions(measures.sized.concrete(name), random) for name in graph.inputs]
-    cotangents = {path: _cotangent(sized.concrete(path), random) for path in graph.outputs}
+    cotangents = {path: _cotangent(measures.sized.concrete(path), random) for path in graph.outputs}
     a, b = (engine.gradients(inputs, cotangents) for engine in both_engines(measures, weights))
     by_input = dict(zip(graph.inputs, zip(a.inputs, b.inputs, strict=True), strict=True))
     for node, op in graph.ops():
