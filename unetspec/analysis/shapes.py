@@ -45,6 +45,10 @@ def nominal_sizes(graph: Graph) -> Dimensions:
     return (leading_input(graph).shape or ())[:-1]
 
 
+def input_channels(graph: Graph) -> int:
+    return (leading_input(graph).shape or (0,))[-1] or 0
+
+
 def spatial_sizes(graph: Graph, sizes: int | Sequence[int], label: str) -> tuple[int, ...]:
     """A user's size as one number per axis. The input's channels may follow it."""
     shape = leading_input(graph).shape or ()

@@ -15,7 +15,7 @@ from pydantic import ValidationError
 from unetspec.analysis.compiled import Compiled, compile_spec
 from unetspec.analysis.cost import weight_shapes
 from unetspec.analysis.measures import Measures
-from unetspec.analysis.shapes import leading_input
+from unetspec.analysis.shapes import input_channels
 from unetspec.atomic import write_atomically, writing
 from unetspec.diagnostics import UnetspecError, UsageError, listed, shape_text
 from unetspec.spec.files import override_text, read_spec
@@ -65,7 +65,7 @@ def read_model(folder: Path) -> StoredModel:
 
 
 def _misfit(record: Record, measures: Measures) -> str | None:
-    *sizes, channels = leading_input(measures.graph).shape or (0,)
+    sizes, channels = measures.sized.sizes, input_channels(measures.graph)
     training, preprocessing = record.training, record.preprocessing
     if any(
         len(values) != channels

@@ -1,4 +1,4 @@
-"""A model ready to run on images, and the job of running it on one."""
+"""A model ready to run on images."""
 
 from dataclasses import dataclass
 from itertools import combinations
@@ -9,7 +9,7 @@ import numpy as np
 
 from unetspec.analysis.cost import weight_shapes
 from unetspec.analysis.measures import Measures
-from unetspec.analysis.shapes import leading_input
+from unetspec.analysis.shapes import input_channels
 from unetspec.data.labels import value_table
 from unetspec.data.stored import Array
 from unetspec.diagnostics import UnetspecError, UsageError, did_you_mean, listed
@@ -75,7 +75,7 @@ class Predictor:
         self.record, self.engine, self.options = record, engine, options
         self.output = output_named(measures, options.output)
         self.rank = len(measures.sized.sizes)
-        self.channels = (leading_input(measures.graph).shape or (0,))[-1] or 0
+        self.channels = input_channels(measures.graph)
         self.width = measures.inference.shapes[measures.graph.outputs[self.output]].channels
         target = record.targets.get(self.output, "labels")
         if target == "none":

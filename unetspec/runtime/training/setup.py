@@ -7,7 +7,7 @@ from math import prod
 from unetspec.analysis.compiled import Compiled
 from unetspec.analysis.cost import count_parameters
 from unetspec.analysis.measures import Measures
-from unetspec.analysis.shapes import leading_input, spatial_sizes
+from unetspec.analysis.shapes import input_channels, spatial_sizes
 from unetspec.analysis.valid_sizes import nearest_working
 from unetspec.data.augmentation import Augmentation, sided_axes
 from unetspec.data.dataset import Case, Dataset, load_dataset
@@ -67,7 +67,7 @@ def fit_to_data(
     for name in learned:
         require_image_to_image(measures, name)
     open_params = compiled.graph.program.params.keys() - compiled.overrides.keys()
-    own_channels = (leading_input(measures.graph).shape or (0,))[-1]
+    own_channels = input_channels(measures.graph)
     labelled = [name for name, output in learned.items() if output.target == "labels"]
     dataset = load_dataset(
         source,
@@ -89,7 +89,7 @@ def fit_to_data(
         )
         compiled = compiled.with_params(texts)
     measures = compiled.checked()
-    if (leading_input(measures.graph).shape or (0,))[-1] != dataset.channels:
+    if input_channels(measures.graph) != dataset.channels:
         raise UnetspecError(
             f"the data has {dataset.channels} channels, but the spec's "
             "input does not use `channels`"
