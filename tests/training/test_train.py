@@ -234,3 +234,17 @@ def test_float16_trains(cells, tmp_path, backend):
 def test_new_without_data(dims, depth):
     found = unetspec.loads(unetspec.new(dims=dims, depth=depth)).check()
     assert not found.diagnostics and [axis.runs.period for axis in found.sizes] == [2**depth] * dims
+
+
+def test_a_deep_network_without_skips_passes_its_input_on_from_the_start(cells, tmp_path, backend):
+    def dice(init):
+        conv = "op: conv, kernel: 3, padding: same, norm: batch_norm"
+        text = spec(
+            f"{conv}, repeat: 40, filters: 4, activation: relu{init}",
+            f"{conv}, filters: 1, activation: sigmoid{init}",
+        )
+        model = train(cells, tmp_path / str(len(init)), text, backend=backend, steps=60, patch=32)
+        return model.validation.dice["255"]
+
+    assert dice("") > 0.7
+    assert backend == "keras" or dice(", init: he_normal") < 0.6

@@ -31,6 +31,7 @@ from unetspec.runtime.training.report import write_report
 from unetspec.runtime.training.setup import Fitted
 from unetspec.runtime.training.start import Start, fitting_weights
 from unetspec.runtime.training.tensorboard_log import tensorboard_log
+from unetspec.runtime.training.transparent import DEEPEST_RANDOM, shortest_depth, transparent_start
 from unetspec.store import folder as store
 from unetspec.store.record import Record, Training
 from unetspec.version import __version__
@@ -88,6 +89,9 @@ class TrainingJob:
         whole = self.fitted.measures
         shapes = weight_shapes(whole.inference)
         weights = fitting_weights(self.run.start, shapes, self.run.console)
+        if not weights and shortest_depth(whole.graph) > DEEPEST_RANDOM:
+            seed = self.fitted.settings.seed
+            weights = transparent_start(whole.graph, self.engine.weights(), seed)
         if shapes.keys() <= weight_shapes(trained.inference).keys() | weights.keys():
             return weights
         # Outputs that learn nothing are not computed, but the model still holds their weights.
