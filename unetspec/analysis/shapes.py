@@ -72,7 +72,7 @@ def infer(
     """`sizes` stands in for `any`. The nodes in `assumed` are taken to have those shapes."""
     nominal = nominal_sizes(graph)
     shapes = {
-        name: _input_shape(one.shape, nominal) for name, one in graph.inputs.items() if one.shape
+        name: input_shape(one.shape, nominal) for name, one in graph.inputs.items() if one.shape
     }
     weighted_at = [SizesAt(n or given) for n, given in zip(nominal, sizes or nominal, strict=True)]
     rules, diagnostics = Rules(), []
@@ -91,7 +91,7 @@ def infer(
     return Inference(graph, shapes, rules, tuple(diagnostics))
 
 
-def _input_shape(shape: Dimensions, nominal: Dimensions) -> Shape:
+def input_shape(shape: Dimensions, nominal: Dimensions) -> Shape:
     *sizes, channels = shape
     follows = tuple(sizes) == nominal
     return Shape(

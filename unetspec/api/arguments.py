@@ -7,6 +7,7 @@ from pathlib import Path
 
 from unetspec.analysis.shapes import spatial_sizes
 from unetspec.diagnostics import UsageError
+from unetspec.ir import limits
 from unetspec.ir.graph import Graph
 
 PathLike = str | os.PathLike[str]
@@ -17,13 +18,29 @@ def optional_path(path: PathLike | None) -> Path | None:
     return None if path is None else Path(path)
 
 
+def _numbers(size: SizeLike, wanted: str) -> list[int]:
+    if not isinstance(size, str):
+        return [size] if isinstance(size, int) else list(size)
+    parts = re.split(r"\s*[xX×,]\s*", size.strip("[]() "))
+    if not all(re.fullmatch("[0-9]{1,18}", part) for part in parts):
+        raise UsageError(f"{wanted}, not `{size}`")
+    return list(map(int, parts))
+
+
 def size_of(graph: Graph, size: SizeLike | None, label: str) -> tuple[int, ...] | None:
-    if isinstance(size, str):
-        parts = re.split(r"\s*[xX×,]\s*", size.strip("[]() "))
-        if not all(re.fullmatch("[0-9]{1,18}", part) for part in parts):
-            raise UsageError(f"{label} is a size such as 400x400, not `{size}`")
-        size = list(map(int, parts))
-    return None if size is None else spatial_sizes(graph, size, label)
+    if size is None:
+        return None
+    return spatial_sizes(graph, _numbers(size, f"{label} is a size such as 400x400"), label)
+
+
+def shape_of(shape: SizeLike | None) -> tuple[int, ...] | None:
+    wanted = "the input is up to three sizes and then the channels, such as 299x299x1"
+    found = None if shape is None else tuple(_numbers(shape, wanted))
+    if found is not None and not (
+        0 < len(found) < 5 and all(0 < n <= limits.ARGUMENT for n in found)
+    ):
+        raise UsageError(f"{wanted}, not `{shape}`")
+    return found
 
 
 def bytes_of(amount: int | str | None) -> int | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack, cast
 
@@ -13,9 +14,11 @@ from unetspec.diagnostics import UnetspecError, UsageError, counted
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
+    from unetspec.api.network import Network
     from unetspec.data.stored import Array
     from unetspec.runtime.engines.base import Engine
     from unetspec.runtime.evaluate import Evaluation
+    from unetspec.runtime.export import Export
     from unetspec.runtime.prediction.planner import Mode
     from unetspec.runtime.prediction.predictor import Predictor
     from unetspec.runtime.verify import Verification
@@ -58,7 +61,16 @@ class Model:
 
     @property
     def folder(self) -> Path:
+        if self._stored.folder is None:
+            raise UsageError("this model has no folder yet; call `save` first")
         return self._stored.folder
+
+    @property
+    def network(self) -> Network:
+        """Its spec. Training that starts from these weights."""
+        from unetspec.api.network import Network
+
+        return Network(self._stored.compiled, self)
 
     @property
     def weights(self) -> Mapping[str, Array]:
@@ -66,7 +78,23 @@ class Model:
         return self._stored.weights
 
     def __repr__(self) -> str:
-        return f"<Model {self.folder}>"
+        return f"<Model {self._stored.folder or self.network.name}>"
+
+    def save(self, folder: PathLike, *, overwrite: bool = False) -> Path:
+        """Writes its spec, its weights and its record as a MODEL folder."""
+        from unetspec.store.folder import save_model
+
+        if Path(folder).suffix in (".yaml", ".yml"):
+            return self.network.save(folder, overwrite=overwrite)
+        save_model(self._stored, Path(folder), overwrite)
+        self._stored = replace(self._stored, folder=Path(folder))
+        return self.folder
+
+    def export(self, to: str, out: PathLike, *, overwrite: bool = False) -> Export:
+        """Writes it for `torch`, `keras` or `onnx`, and compares what was written with it."""
+        from unetspec.runtime.export import export
+
+        return export(self._stored, to, Path(out), overwrite)
 
     def _predictor(self, given: PredictOptions) -> Predictor:
         from unetspec.runtime.engines.base import Placement
@@ -150,7 +178,9 @@ class Model:
             from unetspec.runtime.prediction.cluster import predict_on_cluster
 
             device = (self._defaults | options).get("device", "auto")
-            outputs = predict_on_cluster(scheduler, self._stored, predictor, device, tasks, console)
+            outputs = predict_on_cluster(
+                scheduler, self.folder, self._stored, predictor, device, tasks, console
+            )
         written = [
             task.target for task, output in zip(tasks, outputs, strict=True) if not output.error
         ]

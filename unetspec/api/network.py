@@ -13,7 +13,16 @@ from unetspec.analysis.compiled import Compiled, compile_spec
 from unetspec.analysis.valid_sizes import input_for_output
 from unetspec.api.arguments import PathLike, SizeLike, optional_path, size_of
 from unetspec.api.model import Model, load_model
-from unetspec.diagnostics import Diagnostic, Source, SpecError, UsageError, did_you_mean, render
+from unetspec.atomic import write_atomically
+from unetspec.diagnostics import (
+    Diagnostic,
+    Source,
+    SpecError,
+    UnetspecError,
+    UsageError,
+    did_you_mean,
+    render,
+)
 from unetspec.reports.check import Report
 from unetspec.spec.files import bundled_specs, override_text, read_spec
 from unetspec.spec.training import TrainSettings
@@ -26,12 +35,28 @@ TRAIN_FLAGS = {key: field for key, field in TrainSettings.model_fields.items() i
 
 
 class Network:
-    def __init__(self, compiled: Compiled) -> None:
-        self._compiled = compiled
+    def __init__(self, compiled: Compiled, model: Model | Path | None = None) -> None:
+        self._compiled, self._model = compiled, model  # whose weights training starts from
 
     @property
     def name(self) -> str:
         return self._compiled.graph.program.name
+
+    @property
+    def text(self) -> str:
+        return self._compiled.source.text
+
+    @property
+    def assumed(self) -> tuple[str, ...]:
+        return self._compiled.graph.program.assumed
+
+    def save(self, path: PathLike, *, overwrite: bool = False) -> Path:
+        """Writes the spec's text, into a folder as its spec.yaml."""
+        path = Path(path) / "spec.yaml" if Path(path).is_dir() else Path(path)
+        if path.is_file() and not overwrite and path.read_bytes() != self._compiled.source.data:
+            raise UnetspecError(f"{path} exists already; use --overwrite, or another name")
+        write_atomically(path, self._compiled.source.data)
+        return path
 
     def __repr__(self) -> str:
         return f"<Network {self.name}>"
@@ -98,7 +123,7 @@ class Network:
         precision: str = "auto",
         resume: bool = False,
         overwrite: bool = False,
-        init: PathLike | None = None,
+        init: Model | PathLike | None = None,
         tensorboard: bool = False,
         quiet: bool = False,
         **settings: object,
@@ -118,9 +143,9 @@ class Network:
         compiled.checked()
         if warnings := self.warnings():
             console.note(render(warnings))
-        start = choose_start(
-            compiled, flags, Path(out), resume, overwrite, optional_path(init), console
-        )
+        first = self._model if init is None else init
+        earlier = first._stored if isinstance(first, Model) else optional_path(first)
+        start = choose_start(compiled, flags, Path(out), resume, overwrite, earlier, console)
         trained_on = start.checkpoint and start.record and start.record.training
         chosen = choose_backend(backend, trained_on.backend if trained_on else None)
         validation = train(Run(start, source, Path(out), chosen, placement, tensorboard, console))
@@ -153,6 +178,15 @@ def _network(source: Source, params: Mapping[str, object]) -> Network:
     )
 
 
+def _opened(spec: PathLike, params: Mapping[str, object]) -> Network:
+    if not (Path(spec) / "model.json").is_file():
+        return _network(read_spec(spec), params)
+    from unetspec.store.folder import read_network
+
+    stored = read_network(Path(spec))[0]
+    return Network(_network(stored.source, {**stored.overrides, **params})._compiled, Path(spec))
+
+
 def _valid(network: Network) -> Network:
     if network._compiled.diagnostics:
         raise SpecError(d for d in network.check().diagnostics if d.severity == "error")
@@ -160,11 +194,11 @@ def _valid(network: Network) -> Network:
 
 
 def load(spec: PathLike, /, **params: object) -> Network:
-    """A spec by path or bundled name. Raises SpecError if it cannot be read as a network.
+    """A spec by path or bundled name, or a model's. Raises SpecError if it cannot be read.
 
     Faults in shapes and claims are for `check` to report; the other methods raise them.
     """
-    return _valid(_network(read_spec(spec), params))
+    return _valid(_opened(spec, params))
 
 
 def loads(text: str, /, **params: object) -> Network:
@@ -182,7 +216,7 @@ def check(
 ) -> Report:
     """Reports on a spec however faulty its text is."""
     try:
-        network = _network(read_spec(spec), params or {})
+        network = _opened(spec, params or {})
     except SpecError as error:
         return Report(os.fspath(spec), error.diagnostics)
     return network.check(input, output=output, batch=batch)

@@ -19,5 +19,5 @@ def checked_backend(name: str) -> Backend:
     raise UsageError(f"the backend is {listed(BACKENDS, 'or')}, not `{name}`")
 
 
-def generate(measures: Measures, backend: Backend) -> Generated:
-    return print_module(measures, TorchDialect() if backend == "torch" else KerasDialect())
+def generate(measures: Measures, backend: Backend, ending: str = "") -> Generated:
+    return print_module(measures, TorchDialect() if backend == "torch" else KerasDialect(), ending)

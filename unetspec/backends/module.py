@@ -23,7 +23,7 @@ TEMPLATES = Path(__file__).with_name("templates")
 ALWAYS_RESERVED = frozenset(
     """self name super range round min max int float bool str tuple list dict len next all any abs
     zip map getattr isinstance enumerate reversed slice ValueError build_model check_size
-    size_works nearest_size l O I""".split()
+    size_works nearest_size load_model preprocess l O I""".split()
 )
 
 
@@ -37,7 +37,8 @@ class Helper(NamedTuple):
     names: frozenset[str]
 
 
-def print_module(measures: Measures, dialect: Dialect) -> Generated:
+def print_module(measures: Measures, dialect: Dialect, ending: str = "") -> Generated:
+    """`ending` is more source, which may use the dialect's imports."""
     helpers = _helpers(dialect.name)
     imported = {name.rpartition(" ")[2] for group in dialect.imports for _, name in group}
     printer = Printer(measures, dialect, ALWAYS_RESERVED | helpers.keys() | imported)
@@ -46,11 +47,12 @@ def print_module(measures: Measures, dialect: Dialect) -> Generated:
     guarded = leading_input(measures.graph).name if guard else None
     definitions = [*map(dialect.define, printer.definitions.values())]
     definitions.append(dialect.define_network(network, outputs, guarded))
+    definitions += [ending] if ending else []
     names = set(_names_in(ast.parse("\n".join(definitions))))
     names |= {"Sequence"} if guard else set()
     for name, helper in reversed(helpers.items()):
         names |= helper.names if name in names else set()
-    source = _template().render(
+    source = template("module.py.jinja").render(
         docstring=_docstring(measures, dialect),
         imports=[lines for group in dialect.imports if (lines := _import_lines(group, names))],
         guard=guard,
@@ -64,8 +66,8 @@ def print_module(measures: Measures, dialect: Dialect) -> Generated:
 
 
 @cache
-def _template() -> jinja2.Template:
-    text = (TEMPLATES / "module.py.jinja").read_text(encoding="utf-8")
+def template(name: str) -> jinja2.Template:
+    text = (TEMPLATES / name).read_text(encoding="utf-8")
     return jinja2.Environment(trim_blocks=True, lstrip_blocks=True).from_string(text)
 
 

@@ -7,12 +7,12 @@ from typing import Any
 from unetspec.api.model import TILING_MODES
 from unetspec.atomic import write_atomically
 
-SPEC_HELP = "a spec file, or a bundled spec's name"
+SPEC_HELP = "a spec file, a bundled spec's name, or a model folder"
 BACKENDS = ("torch", "keras")
 PRECISIONS = ("auto", "float32", "bfloat16", "float16")
 
 
-def _assignment(text: str) -> tuple[str, str]:
+def assignment(text: str) -> tuple[str, str]:
     name, sign, value = text.partition("=")
     if not (sign and name.strip() and value.strip()):
         raise ArgumentTypeError(f"expected NAME=VALUE, not `{text}`")
@@ -22,12 +22,16 @@ def _assignment(text: str) -> tuple[str, str]:
 def add_params(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--set",
-        type=_assignment,
+        type=assignment,
         action="append",
         default=[],
         metavar="NAME=VALUE",
         help="change a param",
     )
+
+
+def add_overwrite(parser: ArgumentParser, help: str) -> None:
+    parser.add_argument("--overwrite", action="store_true", help=help)
 
 
 def add_data(parser: ArgumentParser) -> None:

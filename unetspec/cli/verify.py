@@ -9,9 +9,7 @@ from unetspec.diagnostics import UsageError
 
 
 def declare(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "spec", metavar="SPEC|MODEL", help=f"{options.SPEC_HELP}, or a model folder"
-    )
+    parser.add_argument("spec", metavar="SPEC|MODEL", help=options.SPEC_HELP)
     options.add_params(parser)
     parser.add_argument("--input", metavar="64x64", help="by default, a small size that runs")
 

@@ -6,6 +6,7 @@ are made, so the many rows that keep a size share one formula.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import count
@@ -133,8 +134,8 @@ ONE = Size(1)
 class SizesAt:
     """Evaluates formulas at one n. Asked in row order, it never recurses deeply."""
 
-    def __init__(self, n: int | None) -> None:
-        self.n = n
+    def __init__(self, n: int | None, least: Callable[[list[int]], int] = min) -> None:
+        self.n, self.least = n, least
         self._known: dict[Atom, int] = {}
 
     def get(self, size: Size) -> int | None:
@@ -144,7 +145,9 @@ class SizesAt:
         total = size.constant
         for atom, factor in size.terms:
             if atom not in self._known:
-                values = [self(operand) for operand in atom.operands] or [self.n or 0]
-                self._known[atom] = min(values) // atom.divisor
+                values = [self(operand) for operand in atom.operands] or [
+                    0 if self.n is None else self.n
+                ]
+                self._known[atom] = self.least(values) // atom.divisor
             total += factor * self._known[atom]
         return total

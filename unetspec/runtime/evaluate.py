@@ -1,11 +1,13 @@
 """Scores whole images through the same path as `predict`."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass
 from statistics import fmean
 from typing import NamedTuple
 
-from unetspec.data.dataset import DataError
+from unetspec.data.dataset import DataError, load_dataset
 from unetspec.data.formats import BadFile
 from unetspec.data.image import Image
 from unetspec.data.intensity import Statistics
@@ -13,13 +15,14 @@ from unetspec.data.labels import classes_of
 from unetspec.data.layouts import DataSource, find_cases
 from unetspec.data.pairs import open_pair
 from unetspec.data.stored import Array
-from unetspec.diagnostics import counted
+from unetspec.diagnostics import counted, listed
 from unetspec.reports.text import aligned
 from unetspec.runtime.console import Console
 from unetspec.runtime.metrics import ClassScore, class_scores, psnr
 from unetspec.runtime.prediction.job import plan_job
 from unetspec.runtime.prediction.output import remarks
 from unetspec.runtime.prediction.predictor import Predictor
+from unetspec.store.record import Labels
 
 METRICS = ("dice", "iou", "hd95")
 EMPTY_RULE = (
@@ -182,9 +185,35 @@ def score_case(
     return Scored(CaseScore(name, by_value), truth, guess, list(remarks(job)))
 
 
+def _with_labels_of(
+    source: DataSource, predictor: Predictor, own: Labels, console: Console
+) -> Predictor:
+    """An imported network's classes are the data's label values in order, if there are as many."""
+    orientation = predictor.record.preprocessing.orientation
+    with suppress(DataError):
+        labels = load_dataset(
+            source,
+            predictor.rank,
+            True,
+            None,
+            orientation,
+            predictor.channels,
+            lambda items, total: console.each("checking the data", items, total),
+        ).labels
+        if labels and len(labels.values) == len(own.values) and labels.values != own.values:
+            console.note(
+                f"taking the network's classes to be {listed(map(labels.name, labels.values))}"
+            )
+            predictor = copy(predictor)
+            predictor.labels = labels
+    return predictor
+
+
 def evaluate(predictor: Predictor, source: DataSource, console: Console) -> Evaluation:
     files, problems = find_cases(source, needs_labels=predictor.labels is not None)
     orientation = predictor.record.preprocessing.orientation
+    if predictor.labels and predictor.labels.guessed:
+        predictor = _with_labels_of(source, predictor, predictor.labels, console)
     scores: list[CaseScore] = []
     said: dict[str, None] = {}
     for case in console.each("scoring", files, len(files)):

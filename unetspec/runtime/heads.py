@@ -41,11 +41,17 @@ def channels_for(graph: Graph, output: str, classes: int) -> int:
     return classes - isinstance(final_op(graph, output), Sigmoid)
 
 
+def is_one_logit(measures: Measures, output: str, classes: int) -> bool:
+    """Whether it tells two classes apart by one channel with no activation."""
+    channels = measures.inference.shapes[measures.graph.outputs[output]].channels
+    bare = not isinstance(final_op(measures.graph, output), Sigmoid | Softmax | LogSoftmax)
+    return bare and (channels, classes) == (1, 2)
+
+
 def label_head(measures: Measures, output: str, classes: int) -> LabelHead:
     graph = measures.graph
     channels = measures.inference.shapes[graph.outputs[output]].channels
-    bare = not isinstance(final_op(graph, output), Sigmoid | Softmax | LogSoftmax)
-    if bare and (channels, classes) == (1, 2):
+    if is_one_logit(measures, output, classes):
         return LabelHead(exclusive=False)
     wanted = channels_for(graph, output, classes)
     if channels != wanted:

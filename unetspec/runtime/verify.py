@@ -1,6 +1,6 @@
 """Shows that both backends compute the same function, op by op and as a whole."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from math import prod
 from typing import NamedTuple
@@ -107,6 +107,16 @@ def small_size(measures: Measures) -> tuple[int, ...]:
     raise UnetspecError("found no small size at which the network runs; give one with --input")
 
 
+def two_sizes(measures: Measures) -> list[tuple[int, ...]]:
+    """A small size and, if the network takes one, another that is a little larger."""
+    first = small_size(measures)
+    larger = tuple(
+        (axis and axis.runs and axis.runs.at_least(n + 1)) or n
+        for axis, n in zip(measures.axes, first, strict=True)
+    )
+    return [*dict.fromkeys([first, first if measures.inference.at(larger).failures else larger])]
+
+
 def random_weights(measures: Measures, random: np.random.Generator) -> dict[str, Array]:
     """Weights that keep activations near unit scale, with no norm left at its neutral start."""
     weights = {}
@@ -175,13 +185,23 @@ def _whole_network(
 ) -> list[Difference]:
     """The very source that `generate` writes."""
     engines = list(both_engines(measures, weights))
+    found = compare_outputs(sized, lambda x: (engines[0].run(*x), engines[1].run(*x)), random)
+    return [Difference(name, "whole network", value) for name, value in found.items()]
+
+
+def compare_outputs(
+    sized: Sized,
+    both: Callable[[Sequence[Array]], tuple[Arrays, Arrays]],
+    random: np.random.Generator,
+    batch: int = 1,
+) -> dict[str, float]:
+    """The difference in each output, on noise."""
     # Rounding can tip a near tie between two maxima, which an unpool turns into a jump.
-    tries = 3 if any(isinstance(op, MaxUnpool) for _, op in sized.graph.ops()) else 1
+    tries = 5 if any(isinstance(op, MaxUnpool) for _, op in sized.graph.ops()) else 1
     for _ in range(tries):
         shapes = map(sized.concrete, sized.graph.inputs)
-        inputs = [random.standard_normal((1, *shape), np.float32) for shape in shapes]
-        a, b = (engine.run(*inputs) for engine in engines)
-        found = [Difference(name, "whole network", difference(a[name], b[name])) for name in a]
-        if all(output.ok for output in found):
+        a, b = both([random.standard_normal((batch, *shape), np.float32) for shape in shapes])
+        found = {name: difference(a[name], b[name]) for name in a}
+        if max(found.values()) <= TOLERANCE:
             break
     return found

@@ -31,21 +31,25 @@ Weights = Mapping[str, NDArray[Any]]
 
 @dataclass(frozen=True)
 class StoredModel:
-    folder: Path
+    folder: Path | None  # None for an import that has not been saved
     compiled: Compiled
     record: Record
     weights: Weights
 
 
-def read_model(folder: Path) -> StoredModel:
+def read_network(folder: Path) -> tuple[Compiled, Record]:
     record = read_record(folder)
     if not (folder / SPEC).is_file():
         raise UnetspecError(f"the model {folder} has no {SPEC}")
     overrides = {name: override_text(value) for name, value in record.params.items()}
     try:
-        compiled = compile_spec(read_spec(folder / SPEC), overrides)
+        return compile_spec(read_spec(folder / SPEC), overrides), record
     except UsageError as error:
         raise UnetspecError(f"{folder / RECORD} does not fit {SPEC}: {error}") from None
+
+
+def read_model(folder: Path) -> StoredModel:
+    compiled, record = read_network(folder)
     weights = read_tensors(folder / WEIGHTS)[0]
     measures = compiled.checked()
     if misfit := _misfit(record, measures):
@@ -136,3 +140,13 @@ def start_model(folder: Path, spec: bytes, record: Record) -> None:
             (folder / name).unlink(missing_ok=True)
     write_atomically(folder / SPEC, spec)
     write_record(folder, record)
+
+
+def save_model(model: StoredModel, folder: Path, overwrite: bool) -> None:
+    spec = model.compiled.source.data
+    if (existing := existing_files(folder, spec)) and not overwrite:
+        raise UnetspecError(
+            f"{folder} already has {listed(existing)}; use --overwrite, or another folder"
+        )
+    start_model(folder, spec, model.record)
+    write_tensors(folder / WEIGHTS, model.weights)

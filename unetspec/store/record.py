@@ -24,6 +24,7 @@ class Labels(Frozen):
     kind: LabelKind = "grey"
     palette: tuple[tuple[Byte, Byte, Byte], ...] | None = Field(default=None, max_length=256)
     ignore: int | None = None
+    guessed: bool = False  # an imported network's classes, simply counted from 0
 
     def name(self, value: int) -> str:
         return f"#{value:06x}" if self.kind == "colour" else str(value)

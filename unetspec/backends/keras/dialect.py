@@ -33,6 +33,7 @@ class KerasDialect:
             ("", "math"),
             ("collections.abc", "Callable"),
             ("collections.abc", "Sequence"),
+            ("pathlib", "Path"),
             ("typing", "Any"),
         ),
         (

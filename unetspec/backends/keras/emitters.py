@@ -34,7 +34,9 @@ def layer(
 ) -> Code:
     """A layer applied to `on`. It is named by the op's path, and its `part` if it has several."""
     name = name_code(site.frame, f"{site.node.path}.{flat(part)}" if part else site.node.path)
-    return around("", call(kind, *arguments, **keywords, name=name), f"({flat(on or site.x)})")
+    frozen = "False" if getattr(site.op, "frozen", False) and not part else None
+    made = call(kind, *arguments, **keywords, trainable=frozen, name=name)
+    return around("", made, f"({flat(on or site.x)})")
 
 
 def stock_border(site: Site, kind: str, sides: Sides, part: str = "") -> Code:
@@ -58,7 +60,6 @@ def linear_options(op: ops.Linear, site: Site, activation: str | None) -> dict[s
         "activation": activation and literal(activation),
         "use_bias": site.option("bias", True),
         "kernel_initializer": start,
-        "trainable": "False" if op.frozen else None,
     }
 
 

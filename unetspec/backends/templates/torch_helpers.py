@@ -62,6 +62,14 @@ def frozen(layer: Layer) -> Layer:
     return layer.requires_grad_(False)
 
 
+class FrozenBatchNorm(nn.BatchNorm1d):
+    """Uses its stored statistics in training too. It works in any rank."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        statistics = self.running_mean, self.running_var
+        return F.batch_norm(input, *statistics, self.weight, self.bias, eps=self.eps)
+
+
 class Chain(nn.ModuleList):
     """Like nn.Sequential, but every module also gets the other inputs."""
 

@@ -38,8 +38,20 @@ class TorchDialect:
     needs_channels = True
     reserved_attributes = MODULE_ATTRIBUTES
     imports: Imports = (
-        (("", "math"), ("collections.abc", "Sequence"), ("typing", "Any"), ("typing", "TypeVar")),
-        (("", "torch"), ("", "torch.nn.functional as F"), ("torch", "Tensor"), ("torch", "nn")),
+        (
+            ("", "math"),
+            ("collections.abc", "Sequence"),
+            ("pathlib", "Path"),
+            ("typing", "Any"),
+            ("typing", "TypeVar"),
+        ),
+        (
+            ("", "numpy as np"),
+            ("", "torch"),
+            ("", "torch.nn.functional as F"),
+            ("torch", "Tensor"),
+            ("torch", "nn"),
+        ),
     )
 
     def definition_name(self, block: str) -> str:

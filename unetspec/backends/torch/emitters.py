@@ -51,8 +51,11 @@ def stock_padding(site: Site, windows: Sequence[Window]) -> str | None:
 
 def initialised(op: ops.Linear, site: Site, layer: Code) -> str:
     groups = site.option("groups", 1) if op.init == "bilinear" else None
-    layer = call(op.init, layer, groups=groups)
-    return site.module(call("frozen", layer) if op.frozen else layer)
+    return weighted(site, call(op.init, layer, groups=groups))
+
+
+def weighted(site: Site, layer: Code) -> str:
+    return site.module(call("frozen", layer) if getattr(site.op, "frozen", False) else layer)
 
 
 def convolution(op: ops.Convolution, site: Site, name: str, **padding: str | None) -> str:
@@ -147,6 +150,15 @@ def all_padding(x: str, windows: Sequence[Window]) -> Code:
 def _max_unpool(op: ops.MaxUnpool, site: Site) -> Code:
     windows = [op.pool.window(axis) for axis in range(site.rank)]
     source = site.variables[2]
+    # The stock op leaves open which of several overlapping windows wins.
+    if all(window.padding == (0, 0) and window.kernel == window.stride for window in windows):
+        kernel, ceil = site.each_axis(op.pool.kernel), "True" if op.pool.ceil else None
+        pool = call(
+            f"F.max_pool{site.rank}d", source, kernel, ceil_mode=ceil, return_indices="True"
+        )
+        indices = site.temporary("indices", around("", pool, "[1]"))
+        size = f"{source}.shape[2:]"
+        return call(f"F.max_unpool{site.rank}d", site.x, indices, kernel, output_size=size)
     padding = all_padding(source, windows) if is_padded(windows) else None
     return call("max_unpool", site.x, source, *geometry(windows), padding=padding)
 
@@ -226,7 +238,8 @@ def _norm(op: ops.Norm, site: Site) -> Code:
     eps, affine = site.argument("epsilon"), site.option("affine", True)
     match op:
         case ops.BatchNorm():
-            name, momentum = f"nn.BatchNorm{max(site.rank, 1)}d", site.argument("momentum")
+            name = "FrozenBatchNorm" if op.frozen else f"nn.BatchNorm{max(site.rank, 1)}d"
+            momentum = site.argument("momentum")
             layer = call(name, site.channels, eps=eps, momentum=momentum, affine=affine)
         case ops.InstanceNorm():
             name = f"nn.InstanceNorm{site.rank}d"
@@ -237,14 +250,14 @@ def _norm(op: ops.Norm, site: Site) -> Code:
             )
         case _:
             layer = call("nn.LayerNorm", site.channels, eps=eps, elementwise_affine=affine)
-            return on_channels(site.module(layer), site)
-    return call(site.module(layer), site.x)
+            return on_channels(weighted(site, layer), site)
+    return call(weighted(site, layer), site.x)
 
 
 def activated(site: Site, x: Code) -> Code:
     match site.op:
         case ops.Prelu():
-            return call(site.module(call("nn.PReLU", site.channels, init="0.25")), x)
+            return call(weighted(site, call("nn.PReLU", site.channels, init="0.25")), x)
         case ops.LeakyRelu():
             return call("F.leaky_relu", x, negative_slope=site.argument("slope"))
         case ops.Softmax() | ops.LogSoftmax():

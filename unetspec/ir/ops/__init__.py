@@ -15,6 +15,7 @@ from unetspec.ir.ops.pointwise import (
     LogSoftmax,
     Prelu,
     Relu,
+    Relu6,
     Rescale,
     Sigmoid,
     Silu,
@@ -51,7 +52,7 @@ __all__ = [
     "Concat", "Conv", "ConvTranspose", "Convolution", "Crop", "Dense", "Dropout", "Elu", "Flatten",
     "Gelu", "GlobalAvgPool", "GlobalMaxPool", "GlobalPool", "GroupNorm", "InstanceNorm",
     "LayerNorm", "LeakyRelu", "Linear", "LogSoftmax", "MaxPool", "MaxUnpool", "Merge", "Multiply",
-    "Norm", "Op", "Pad", "PixelShuffle", "Pool", "Prelu", "Relu", "Resampling", "Rescale",
+    "Norm", "Op", "Pad", "PixelShuffle", "Pool", "Prelu", "Relu", "Relu6", "Resampling", "Rescale",
     "Reshape", "Resize", "Sigmoid", "Silu", "SliceChannels", "Softmax", "Subtract", "Tanh",
     "Upsample",
 ]  # fmt: skip

@@ -19,6 +19,10 @@ class Weight(NamedTuple):
     role: Literal["trainable", "frozen", "running_stats"] = "trainable"
 
 
+def learned(name: str, shape: tuple[int, ...], frozen: bool) -> Weight:
+    return Weight(name, shape, "frozen" if frozen else "trainable")
+
+
 class Footprint(NamedTuple):
     """Which positions of an input each output position reads, on one axis.
 

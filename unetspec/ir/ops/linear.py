@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from unetspec.ir.arguments import Count, Counts, Flag, Offsets, Padding, on_axis, one_of
-from unetspec.ir.ops.base import Footprint, Op, Weight
+from unetspec.ir.ops.base import Footprint, Op, Weight, learned
 from unetspec.ir.ops.rules import OpError, Rules, Shape
 from unetspec.ir.ops.window import Window, split
 
@@ -27,10 +27,7 @@ class Linear(Op):
 
     def _weights(self, kernel: tuple[int, ...], width: int) -> tuple[Weight, ...]:
         shapes = {"weight": kernel, "bias": (width,)} if self.bias else {"weight": kernel}
-        return tuple(
-            Weight(name, shape, "frozen" if self.frozen else "trainable")
-            for name, shape in shapes.items()
-        )
+        return tuple(learned(name, shape, self.frozen) for name, shape in shapes.items())
 
     def _kernel_size(self, source: Sequence[int]) -> int:
         return prod(self.weights(source[-1], len(source) - 1)[0].shape)

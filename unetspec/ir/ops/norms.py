@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pydantic import Field
 
 from unetspec.ir.arguments import Count, Flag, Positive, Share
-from unetspec.ir.ops.base import Op, Weight
+from unetspec.ir.ops.base import Op, Weight, learned
 from unetspec.ir.ops.rules import OpError, Rules, Shape
 
 ONE_VALUE = "it would normalise a single value, which leaves only zeros"
@@ -16,9 +16,13 @@ class Norm(Op):
 
     epsilon: Positive = Field(1e-5, description="Added to the variance.")
     affine: Flag = Field(True, description="Whether it learns a scale and a shift.")
+    frozen: Flag = Field(
+        False, description="Whether training leaves it, and its statistics, alone."
+    )
 
     def weights(self, channels: int, rank: int) -> tuple[Weight, ...]:
-        return (Weight("weight", (channels,)), Weight("bias", (channels,))) if self.affine else ()
+        names = ("weight", "bias") if self.affine else ()
+        return tuple(learned(name, (channels,), self.frozen) for name in names)
 
 
 class BatchNorm(Norm):

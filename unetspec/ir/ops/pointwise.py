@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from unetspec.ir.arguments import Flag, NotNegative, Rate, Real
-from unetspec.ir.ops.base import Op, Weight
+from unetspec.ir.ops.base import Op, Weight, learned
 
 
 class Activation(Op):
@@ -14,6 +14,12 @@ class Relu(Activation):
     """max(x, 0)."""
 
     kind = "relu"
+
+
+class Relu6(Activation):
+    """min(max(x, 0), 6)."""
+
+    kind = "relu6"
 
 
 class LeakyRelu(Activation):
@@ -31,8 +37,10 @@ class Prelu(Activation):
     kind = "prelu"
     keeps_shape = False
 
+    frozen: Flag = Field(False, description="Whether training leaves the slopes alone.")
+
     def weights(self, channels: int, rank: int) -> tuple[Weight, ...]:
-        return (Weight("weight", (channels,)),)
+        return (learned("weight", (channels,), self.frozen),)
 
 
 class Elu(Activation):
@@ -51,6 +59,18 @@ class Silu(Activation):
     """x · sigmoid(x), also called swish."""
 
     kind = "silu"
+
+
+class Softplus(Activation):
+    """log(1 + exp(x))."""
+
+    kind = "softplus"
+
+
+class Mish(Activation):
+    """x · tanh(softplus(x))."""
+
+    kind = "mish"
 
 
 class Sigmoid(Activation):

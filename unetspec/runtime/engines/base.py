@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from hashlib import sha256
+from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple, Protocol
 
@@ -131,6 +132,15 @@ class Engine(ABC):
     @abstractmethod
     def set_weights(self, weights: Arrays) -> None:
         """Weights that are not given keep their values, and those that it lacks are ignored."""
+
+    @abstractmethod
+    def save(self, path: Path) -> None:
+        """The weights, in the framework's own format."""
+
+    @staticmethod
+    @abstractmethod
+    def run_model(model: Any, names: Sequence[str], inputs: Sequence[Array]) -> dict[str, Array]:
+        """Calls a model on the CPU as its user would."""
 
     @abstractmethod
     def run(self, *inputs: Array) -> dict[str, Array]:

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
 from typing import Any
 
 import keras
@@ -88,6 +89,14 @@ class KerasEngine(Engine):
             for key in self.variables.keys() & weights.keys():
                 self.variables[key].assign(to_keras_layout(weights[key]))
 
+    def save(self, path: Path) -> None:
+        self.model.save(path)
+
+    @staticmethod
+    def run_model(model: Any, names: Sequence[str], inputs: Sequence[Array]) -> dict[str, Array]:
+        result = model.predict_on_batch(list(inputs) if inputs[1:] else inputs[0])
+        return result if isinstance(result, dict) else {names[0]: result}
+
     def by_name(self, result: Any) -> dict[str, Any]:
         return result if isinstance(result, dict) else {self.names[0]: result}
 
@@ -97,8 +106,8 @@ class KerasEngine(Engine):
         spare = -count % self.replicas
         batch = [np.concatenate([x, *[x[:1]] * spare]) if spare else x for x in inputs]
         with self.placed():
-            result = self.model.predict_on_batch(batch if batch[1:] else batch[0])
-        return {name: np.asarray(y[:count], np.float32) for name, y in self.by_name(result).items()}
+            result = self.run_model(self.model, self.names, batch)
+        return {name: np.asarray(y[:count], np.float32) for name, y in result.items()}
 
     def gradients(
         self, inputs: Sequence[Array], cotangents: Arrays, training: bool = False

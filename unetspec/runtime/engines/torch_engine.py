@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -60,6 +62,15 @@ class TorchEngine(Engine):
             for key in self.tensors.keys() & weights.keys():
                 self.tensors[key].copy_(torch.tensor(weights[key]))
 
+    def save(self, path: Path) -> None:
+        torch.save({key: own.contiguous() for key, own in self.model.state_dict().items()}, path)
+
+    @staticmethod
+    def run_model(model: Any, names: Sequence[str], inputs: Sequence[Array]) -> dict[str, Array]:
+        with torch.inference_mode():
+            result = model(*(torch.tensor(x).movedim(-1, 1) for x in inputs))
+        return {name: to_numpy(y) for name, y in _by_name(result, names).items()}
+
     def tensor(self, array: Array) -> Tensor:
         return torch.from_numpy(np.require(array, requirements=("C", "W"))).to(self.target)
 
@@ -73,8 +84,7 @@ class TorchEngine(Engine):
             elif self.target.type == "cuda":
                 stack.enter_context(torch.backends.cudnn.flags(enabled=True, allow_tf32=False))
             result = model(*(x.movedim(-1, 1) for x in inputs))
-        outputs = result if isinstance(result, dict) else {self.names[0]: result}
-        return {name: output.movedim(1, -1) for name, output in outputs.items()}
+        return _by_name(result, self.names)
 
     def run(self, *inputs: Array) -> dict[str, Array]:
         with torch.inference_mode(), out_of_memory():
@@ -105,6 +115,11 @@ class TorchEngine(Engine):
 
     def free_device_memory(self) -> int | None:
         return torch.cuda.mem_get_info(self.target)[0] if self.target.type == "cuda" else None
+
+
+def _by_name(result: Any, names: Sequence[str]) -> dict[str, Tensor]:
+    outputs = result if isinstance(result, dict) else {names[0]: result}
+    return {name: output.movedim(1, -1) for name, output in outputs.items()}
 
 
 def to_numpy(tensor: Tensor) -> Array:

@@ -75,11 +75,12 @@ class SharedBatchNorm(nn.Module):
 
 def shared(model: nn.Module, device: torch.device) -> nn.Module:
     """The model with the team's batch statistics and averaged gradients. Its weights stay."""
-    if device.type == "cuda":
-        nn.SyncBatchNorm.convert_sync_batchnorm(model)  # type: ignore[no-untyped-call]
+    sharing: Any = (
+        nn.SyncBatchNorm.convert_sync_batchnorm if device.type == "cuda" else SharedBatchNorm
+    )
     for parent in list(model.modules()):
         for name, child in parent.named_children():
-            if isinstance(child, BATCH_NORMS):
-                setattr(parent, name, SharedBatchNorm(child))
+            if type(child) in BATCH_NORMS:  # not a frozen one
+                setattr(parent, name, sharing(child))
     # A row that only lends its size to another gets no gradient.
     return nn.parallel.DistributedDataParallel(model, find_unused_parameters=True)

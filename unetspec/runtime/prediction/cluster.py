@@ -67,6 +67,7 @@ def _do_block(block: Region, order: Order) -> None:
 
 def predict_on_cluster(
     address: str,
+    folder: Path,
     model: StoredModel,
     predictor: Predictor,
     device: str,
@@ -94,7 +95,7 @@ def predict_on_cluster(
                     console.note(remark)
                 order = Order(
                     uuid4().hex,
-                    model.folder.resolve(),
+                    folder.resolve(),
                     predictor.engine.backend,
                     Placement(device, predictor.engine.precision),
                     replace(predictor.options, output=predictor.output),

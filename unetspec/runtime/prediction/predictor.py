@@ -46,8 +46,8 @@ def output_named(measures: Measures, name: str | None) -> str:
 
 
 def logits_of(measures: Measures, record: Record, output: str) -> Measures:
-    """The network up to one output: its logits, unless it is an image."""
-    is_image = record.targets.get(output) == "image"
+    """The network up to one output: its logits, if it stands for labels."""
+    is_image = record.targets.get(output) == "image" or record.labels is None
     return Measures(
         keep_output(strip_heads(measures.graph, [output] * is_image), output), measures.sized.sizes
     )

@@ -19,7 +19,13 @@ from unetspec.diagnostics import UnetspecError, listed, shape_text
 from unetspec.ir.ops import BatchNorm
 from unetspec.runtime.console import Console
 from unetspec.runtime.engines.base import Objective
-from unetspec.runtime.heads import channels_for, image_range, label_head, require_image_to_image
+from unetspec.runtime.heads import (
+    channels_for,
+    image_range,
+    is_one_logit,
+    label_head,
+    require_image_to_image,
+)
 from unetspec.runtime.prediction.frames import covering_size, frames_at
 from unetspec.runtime.training.losses import ImageLoss, LabelLoss
 from unetspec.spec.training import IMAGE_LOSSES, OutputSettings, TrainSettings
@@ -82,7 +88,9 @@ def fit_to_data(
         console.note(line)
     params = {"channels": dataset.channels}
     if dataset.labels:
-        params["classes"] = channels_for(measures.graph, labelled[0], len(dataset.labels.values))
+        classes = len(dataset.labels.values)
+        if not (earlier and is_one_logit(measures, labelled[0], classes)):  # a trained head stays
+            params["classes"] = channels_for(measures.graph, labelled[0], classes)
     if texts := {name: str(value) for name, value in params.items() if name in open_params}:
         console.note(
             f"set from the data: {', '.join(f'{name}={text}' for name, text in texts.items())}"

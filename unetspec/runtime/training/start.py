@@ -35,7 +35,7 @@ def choose_start(
     folder: Path,
     resume: bool,
     overwrite: bool,
-    init: Path | None,
+    init: store.StoredModel | Path | None,
     console: Console,
 ) -> Start:
     existing = store.existing_files(folder, compiled.source.data)
@@ -55,12 +55,13 @@ def choose_start(
         )
     if init is None:
         return Start(compiled, flags)
-    model = store.read_model(init)
+    model = store.read_model(init) if isinstance(init, Path) else init
     if model.compiled.source.data == compiled.source.data:
         inherited = {
             k: text for k, text in model.compiled.overrides.items() if k not in FROM_THE_DATA
         }
-        compiled = compiled.with_params(inherited | dict(compiled.overrides))
+        own = compiled.overrides.items() - model.compiled.overrides.items()
+        compiled = compile_spec(compiled.source, inherited | dict(own))
     return Start(compiled, flags, model.record, model.weights)
 
 

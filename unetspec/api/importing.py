@@ -1,0 +1,74 @@
+"""Bringing in a table or a trained network."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from unetspec.api.arguments import PathLike, SizeLike, optional_path, shape_of
+from unetspec.api.model import Model
+from unetspec.api.network import Network, loads
+from unetspec.diagnostics import UnetspecError, UsageError
+
+if TYPE_CHECKING:
+    from unetspec.importers.networks import Imported
+
+
+def import_file(
+    path: PathLike,
+    *,
+    weights: PathLike | None = None,
+    input: SizeLike | None = None,
+    layers: Mapping[str, Any] | None = None,
+    labels: Sequence[int] | str | None = None,
+    normalise: str | None = None,
+    trained_with: str | None = None,
+) -> Model | Network:
+    """A Model if there are weights, and otherwise a Network. Either has `save`."""
+    from unetspec.importers.networks import import_network
+
+    path = Path(path)
+    for file in filter(None, (path, optional_path(weights))):
+        if not file.is_file():
+            raise UnetspecError(f"there is no file {file}")
+    imported = import_network(
+        path, optional_path(weights), layers or {}, trained_with, shape_of(input)
+    )
+    return _opened(imported, labels, normalise)
+
+
+def from_torch(
+    module: Any,
+    example: Any,
+    *,
+    labels: Sequence[int] | str | None = None,
+    normalise: str | None = None,
+) -> Model:
+    """Traces an nn.Module on an example input, or a tuple of them, and checks the result."""
+    from unetspec.extras import missing_extra
+    from unetspec.importers.networks import finished
+    from unetspec.runtime.adopt import check_against
+
+    with missing_extra("torch", "`from_torch`"):
+        from unetspec.importers.torch.module import examples_of, import_module, run_module
+    examples = examples_of(module, example)
+    builder = import_module(module, examples)
+    model = _opened(finished(builder, f"traced from {type(module).__name__}"), labels, normalise)
+    assert isinstance(model, Model)
+    check_against(model._stored, builder.output_orders, partial(run_module, module, examples[0]))
+    return model
+
+
+def _opened(
+    imported: Imported, labels: Sequence[int] | str | None, normalise: str | None
+) -> Model | Network:
+    network = loads(imported.text)
+    if imported.weights is None:
+        if labels is not None or normalise:
+            raise UsageError("--labels and --normalise are for a network with weights")
+        return network
+    from unetspec.runtime.adopt import adopted
+
+    return Model(adopted(network._compiled, imported, labels, normalise), {})

@@ -1,0 +1,1 @@
+"""Writes a graph and its weights as an ONNX model, channels first, for every valid size."""

@@ -1,0 +1,1 @@
+"""Turns tables and trained networks into specs, and weights into our layout."""

@@ -1,0 +1,1 @@
+"""Reads a live PyTorch module through torch.export."""
