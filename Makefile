@@ -20,6 +20,9 @@ generated: .venv/demo.done
 	    $(BIN)/unetspec generate $$spec --backend $$backend \
 	        -o generated/$$backend/$$(basename $$spec .yaml).py || exit; \
 	done; done
+	for spec in specs/*.yaml; do \
+	    $(BIN)/unetspec draw $$spec -o docs/figures/$$(basename $$spec .yaml).svg || exit; \
+	done
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

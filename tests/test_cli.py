@@ -101,7 +101,15 @@ sys.exit(main(sys.argv[2:]))
 
 @pytest.mark.parametrize(
     "arguments",
-    ["check unet2d", "generate unet2d --backend keras", "generate unet2d", "list", "schema"],
+    [
+        "check unet2d",
+        "generate unet2d --backend keras",
+        "generate unet2d",
+        "list",
+        "schema",
+        "table unet2d --format latex",
+        "diff unet2d unetpp",
+    ],
 )
 def test_the_compiler_needs_no_framework(arguments):
     assert python("-c", WITHOUT, "torch keras tensorflow numpy", *arguments.split()).stdout

@@ -7,11 +7,14 @@ from typing import get_args
 
 import pytest
 
+import unetspec
+from tests.reports.test_figure import words_in
 from tests.support import ROOT, codes, report
 from unetspec.api.network import TRAIN_FLAGS
 from unetspec.data.synthetic import write_cells
 from unetspec.diagnostics.codes import Code
 from unetspec.ir.ops import OPS
+from unetspec.reports.figure.render import scene_of
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -55,8 +58,15 @@ def test_every_op_has_an_example_that_holds():
 
 
 def test_the_whole_specs_check_clean():
-    for name in ("README.md", "docs/language.md"):
-        assert not report(*blocks(page(name), "yaml")).diagnostics
+    assert not report(*blocks(page("docs/language.md"), "yaml")).diagnostics
+
+
+def test_the_readme_shows_what_its_spec_gives():
+    (text,), (shown,) = (blocks(page("README.md"), language) for language in ("yaml", "text"))
+    assert str(report(text)).endswith(shown.rstrip())
+    mended = unetspec.loads(text.replace("32, 32, 16]", "32, 32, 32]"))
+    words = [one.words for one in scene_of(mended._compiled.checked()).texts]
+    assert words_in(page("docs/figures/readme.svg")) == words
 
 
 def test_every_setting_is_documented():
@@ -79,7 +89,8 @@ def test_the_commands_and_the_python_run(cli, cells, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(cells, "cells")
     write_cells(tmp_path / "unseen", count=2, seed=1)
-    for name in ("checking", "generated-code", "training", "prediction"):
+    (tmp_path / "table.md").write_text(*blocks(page("docs/walkthrough.md"), "markdown"), "utf-8")
+    for name in ("checking", "generated-code", "training", "prediction", "tables", "walkthrough"):
         for line in "".join(blocks(page(f"docs/{name}.md"), "sh")).splitlines():
             status, _, error = cli(*shlex.split(line, comments=True)[1:])
             assert status == 0, (line, error)

@@ -107,7 +107,7 @@ def blending_model(folder, text=TINY):
         text,
         None,
         {"training": training},
-        **({"norm": "instance_norm"} if text == TINY else {}),
+        **({"norm": "instance_norm", "head": "none"} if text == TINY else {}),
     )
 
 

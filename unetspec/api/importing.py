@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,6 +13,8 @@ from unetspec.api.arguments import PathLike, SizeLike, optional_path, shape_of
 from unetspec.api.model import Model
 from unetspec.api.network import Network, loads
 from unetspec.diagnostics import UnetspecError, UsageError
+from unetspec.importers import NETWORK_SUFFIXES
+from unetspec.ir import limits
 
 if TYPE_CHECKING:
     from unetspec.importers.networks import Imported
@@ -27,16 +31,32 @@ def import_file(
     trained_with: str | None = None,
 ) -> Model | Network:
     """A Model if there are weights, and otherwise a Network. Either has `save`."""
-    from unetspec.importers.networks import import_network
-
     path = Path(path)
     for file in filter(None, (path, optional_path(weights))):
-        if not file.is_file():
+        if str(file) != "-" and (file.is_dir() or not file.exists()):
             raise UnetspecError(f"there is no file {file}")
+    if path.suffix.lower() not in NETWORK_SUFFIXES:
+        if weights or layers or labels is not None or normalise or trained_with:
+            raise UsageError(f"{path} is read as a table, for which only --input applies")
+        with nullcontext(sys.stdin.buffer) if str(path) == "-" else path.open("rb") as stream:
+            data = stream.read(limits.SPEC_BYTES + 1)
+        return import_table(data, input=input, name="table" if str(path) == "-" else str(path))
+    from unetspec.importers.networks import import_network
+
     imported = import_network(
         path, optional_path(weights), layers or {}, trained_with, shape_of(input)
     )
     return _opened(imported, labels, normalise)
+
+
+def import_table(
+    text: str | bytes, *, input: SizeLike | None = None, name: str = "table"
+) -> Network:
+    """As `import_file`, from a table's text."""
+    from unetspec.importers.tables import assembly
+
+    data = text.encode(errors="replace") if isinstance(text, str) else text
+    return loads(assembly.import_table(data, name, shape_of(input)))
 
 
 def from_torch(

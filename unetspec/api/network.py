@@ -29,6 +29,8 @@ from unetspec.spec.training import TrainSettings
 from unetspec.spec.yaml_tree import decode
 
 if TYPE_CHECKING:
+    from unetspec.analysis.measures import Measures
+    from unetspec.reports.diff import Diff
     from unetspec.runtime.verify import Verification
 
 TRAIN_FLAGS = {key: field for key, field in TrainSettings.model_fields.items() if key != "outputs"}
@@ -61,8 +63,37 @@ class Network:
     def __repr__(self) -> str:
         return f"<Network {self.name}>"
 
-    def _repr_html_(self) -> str:
-        return self.check()._repr_html_()
+    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
+        """Its figure; or, if it cannot be drawn, the report that says why."""
+        from unetspec.reports.figure.render import draw
+
+        try:
+            return {"image/svg+xml": draw(self._compiled.checked(), "svg").decode()}
+        except UnetspecError:
+            return {"text/html": self.check()._repr_html_()}
+
+    def _checked(self, input: SizeLike | None) -> Measures:
+        return self._compiled.checked(size_of(self._compiled.graph, input, "the input size"))
+
+    def table(self, format: str = "markdown", input: SizeLike | None = None) -> str:
+        """The layer table as `markdown`, `csv` or `latex`."""
+        from unetspec.reports.table import layer_table
+
+        return layer_table(self._checked(input), format)
+
+    def draw(self, path: PathLike, input: SizeLike | None = None) -> Path:
+        """Writes its figure as SVG, PDF or PNG, by the path's suffix."""
+        from unetspec.reports.figure.render import draw
+
+        write_atomically(Path(path), draw(self._checked(input), Path(path).suffix[1:].lower()))
+        return Path(path)
+
+    def diff(self, other: Network, input: SizeLike | None = None) -> Diff:
+        from unetspec.reports.diff import diff
+
+        return diff(
+            self._checked(input), other._checked(input), (self.check(input), other.check(input))
+        )
 
     def check(
         self, input: SizeLike | None = None, *, output: SizeLike | None = None, batch: int = 1

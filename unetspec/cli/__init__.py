@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from unetspec.cli import (
     check,
     demo,
+    diff,
+    draw,
     evaluate,
     export,
     generate,
@@ -17,6 +19,7 @@ from unetspec.cli import (
     new,
     predict,
     schema,
+    table,
     train,
     verify,
 )
@@ -32,6 +35,9 @@ COMMANDS = {
     "evaluate": evaluate,
     "import": import_file,
     "export": export,
+    "table": table,
+    "draw": draw,
+    "diff": diff,
     "new": new,
     "list": list_specs,
     "schema": schema,

@@ -2,11 +2,10 @@
 
 import sys
 from argparse import ArgumentParser, Namespace
-from pathlib import Path
 
 from unetspec import api
 from unetspec.cli import options
-from unetspec.diagnostics import UsageError, render
+from unetspec.diagnostics import render
 
 
 def declare(parser: ArgumentParser) -> None:
@@ -17,9 +16,7 @@ def declare(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    if arguments.out and Path(arguments.out).resolve() == Path(arguments.spec).resolve():
-        raise UsageError("the output would replace the spec")
     network = api.load(arguments.spec, **dict(arguments.set))
-    options.emit(network.generate(arguments.backend), arguments.out)
+    options.emit(network.generate(arguments.backend), arguments)
     if warnings := network.warnings():
         print(render(warnings), file=sys.stderr)

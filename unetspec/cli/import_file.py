@@ -5,6 +5,7 @@ from argparse import ArgumentParser, Namespace
 
 from unetspec import api
 from unetspec.cli import options
+from unetspec.diagnostics import render
 
 
 def declare(parser: ArgumentParser) -> None:
@@ -59,6 +60,9 @@ def run(arguments: Namespace) -> None:
     if arguments.out in (None, "-"):
         print(network.text, end="")
     else:
-        print(imported.save(arguments.out, overwrite=arguments.overwrite))
+        print(path := imported.save(arguments.out, overwrite=arguments.overwrite))
+        network = api.load(path)  # so that findings name the file
     for line in network.assumed:
         print(f"assumed: {line}", file=sys.stderr)
+    if findings := network.check().diagnostics:
+        print(render(findings), file=sys.stderr)

@@ -24,4 +24,4 @@ def run(arguments: Namespace) -> None:
     if arguments.out and out.is_file() and not arguments.overwrite:
         raise UnetspecError(f"{out} exists; use --overwrite to replace it")
     given = options.picked(arguments, "data", "images", "labels", "dims", "depth", "ignore")
-    options.emit(api.new(**given, name=out.stem), arguments.out)
+    options.emit(api.new(**given, name=out.stem), arguments)

@@ -6,6 +6,7 @@ from typing import Any
 
 from unetspec.api.model import TILING_MODES
 from unetspec.atomic import write_atomically
+from unetspec.diagnostics import UsageError
 
 SPEC_HELP = "a spec file, a bundled spec's name, or a model folder"
 BACKENDS = ("torch", "keras")
@@ -28,6 +29,12 @@ def add_params(parser: ArgumentParser) -> None:
         metavar="NAME=VALUE",
         help="change a param",
     )
+
+
+def add_sized_spec(parser: ArgumentParser) -> None:
+    parser.add_argument("spec", metavar="SPEC", help=SPEC_HELP)
+    add_params(parser)
+    parser.add_argument("--input", metavar="400x400", help="give the sizes for this input")
 
 
 def add_overwrite(parser: ArgumentParser, help: str) -> None:
@@ -83,8 +90,11 @@ def prediction_options(arguments: Namespace) -> dict[str, Any]:
     )
 
 
-def emit(text: str, out: str | None) -> None:
+def emit(text: str, arguments: Namespace) -> None:
+    out = arguments.out
     if out is None or out == "-":
         print(text, end="")
+    elif "spec" in arguments and Path(out).resolve() == Path(arguments.spec).resolve():
+        raise UsageError("the output would replace the spec")
     else:
         write_atomically(Path(out), text)

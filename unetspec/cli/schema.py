@@ -12,4 +12,4 @@ def declare(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    options.emit(json.dumps(api.schema(), indent=1) + "\n", arguments.out)
+    options.emit(json.dumps(api.schema(), indent=1) + "\n", arguments)

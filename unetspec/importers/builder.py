@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from unetspec.diagnostics import shape_text
-from unetspec.importers.draft import Array, Draft, Layer, Misfit, Unsupported, make_op
+from unetspec.importers.draft import MALFORMED, Array, Draft, Layer, Misfit, Unsupported, make_op
 from unetspec.importers.padding import Pairs, padding_for
 from unetspec.importers.probes import Extent
 from unetspec.importers.tensors import Tensor, Tensors
@@ -18,8 +18,6 @@ from unetspec.ir.ops import Convolution, Pool
 
 Weights = Mapping[str, Array] | None
 SCALE_AND_SHIFT = "scale_and_shift"  # by channel; tidying finds it a row
-# What reading a damaged or unforeseen description of a layer raises.
-MALFORMED = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError)
 
 
 def number(value: Any) -> float:

@@ -1,7 +1,7 @@
 """Finishes an imported spec: shared values go to `defaults`, and its ends get params."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from fractions import Fraction
 from typing import Any
 
@@ -41,9 +41,11 @@ ORDER = (
 )
 
 
-def document_of(draft: Draft) -> tuple[Plain, dict[str, Any]]:
+def document_of(
+    draft: Draft, parts: Mapping[str, int] | None = None
+) -> tuple[Plain, dict[str, Any]]:
     """The spec as plain data, and its weights."""
-    rows, outputs, weights = tidy_rows(draft)
+    rows, outputs, weights = tidy_rows(draft, parts or {})
     document = {
         "name": draft.name,
         "inputs": {name: [size or "any" for size in shape] for name, shape in draft.inputs.items()},

@@ -18,6 +18,8 @@ from unetspec.spec.names import LONGEST_NAME
 
 Array = NDArray[Any]
 MOST_PROBLEMS_SHOWN = 100
+# What reading a damaged or unforeseen description of a layer raises.
+MALFORMED = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError)
 
 
 class Unsupported(Exception):

@@ -6,15 +6,12 @@ from typing import Any, NamedTuple
 
 from unetspec.diagnostics import UnetspecError, UsageError
 from unetspec.extras import missing_extra
+from unetspec.importers import KERAS_SUFFIXES, PICKLE_SUFFIXES
 from unetspec.importers.builder import Builder
 from unetspec.importers.document import document_of, spec_text
 from unetspec.importers.draft import Array, NeedsInput
 from unetspec.importers.simplify import simplify
 from unetspec.importers.supplied import supplied_ops
-
-KERAS_SUFFIXES = (".keras", ".h5", ".hdf5", ".hdf", ".json")
-PICKLE_SUFFIXES = (".pt", ".pth", ".ckpt", ".pkl", ".pt2", ".bin", ".safetensors")
-NETWORK_SUFFIXES = (*KERAS_SUFFIXES, ".onnx", ".pb", *PICKLE_SUFFIXES)
 
 
 class Imported(NamedTuple):

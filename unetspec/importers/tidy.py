@@ -1,5 +1,7 @@
 """Makes rows of a draft's layers: norms and activations folded in, and repeats collapsed."""
 
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,19 +10,10 @@ import numpy as np
 from unetspec.diagnostics import listed
 from unetspec.importers.draft import Array, Draft, Layer, free_name
 from unetspec.ir.ops import FUSED_FAMILIES, OPS
-from unetspec.spec.writer import COMMENT
+from unetspec.spec.writer import COMMENT, plain_arguments
 
 Plain = dict[str, Any]
-FIRST_KEYS = (
-    "filters",
-    "units",
-    "kernel",
-    "stride",
-    "padding",
-    "output_padding",
-    "dilation",
-    "groups",
-)
+PART = "part"  # the key under which a row says which part of the source it came from
 
 
 @dataclass
@@ -38,36 +31,14 @@ class Group:
         return [*self.rounds[-1].values()][-1]
 
     def arguments(self) -> Plain:
-        row = {"op": self.first.kind, **plain_arguments(self.first)}
+        row = {"op": self.first.kind, **plain_arguments(self.first.kind, self.first.arguments)}
         for key, layer in list(self.rounds[0].items())[1:]:
-            own = plain_arguments(layer)
+            own = plain_arguments(layer.kind, layer.arguments)
             row[key] = {"op": layer.kind, **own} if own else layer.kind
         return row
 
 
-def plain_arguments(layer: Layer) -> Plain:
-    """Without the op's own defaults, and with one value where all axes agree."""
-    op, found = OPS[layer.kind], Plain()
-    for key in dict.fromkeys([*FIRST_KEYS, *op.model_fields]):
-        if key in layer.arguments and key in op.model_fields:
-            value = _collapsed(layer.arguments[key]) if key in op.per_axis else layer.arguments[key]
-            default = (
-                found.get("kernel")
-                if (key, op.model_fields[key].default) == ("stride", None)
-                else op.model_fields[key].default
-            )
-            found |= {} if value == default or value is None else {key: value}
-    return found
-
-
-def _collapsed(value: Any) -> Any:
-    if not isinstance(value, tuple):
-        return value
-    axes = tuple(v[0] if isinstance(v, tuple) and v[0] == v[1] else v for v in value)
-    return axes[0] if len(set(axes)) == 1 and isinstance(axes[0], int) else axes
-
-
-def grouped(draft: Draft) -> list[Group]:
+def grouped(draft: Draft, parts: Mapping[str, int]) -> list[Group]:
     readers, groups, ending = draft.readers(), [], dict[str, Group]()
     for layer in draft.layers.values():
         key = next((key for key, kinds in FUSED_FAMILIES.items() if layer.kind in kinds), "")
@@ -93,16 +64,19 @@ def grouped(draft: Draft) -> list[Group]:
             and last.arguments() == group.arguments()
         )
         # An output keeps a row of its own, whose width a param may change.
-        if last and repeats and group.last.name not in draft.outputs:
+        apart = last and parts.get(last.first.name) != parts.get(group.first.name)
+        if last and repeats and not apart and group.last.name not in draft.outputs:
             last.rounds += group.rounds
         else:
             collapsed.append(group)
     return collapsed
 
 
-def tidy_rows(draft: Draft) -> tuple[list[Plain], list[str], dict[str, Array]]:
+def tidy_rows(
+    draft: Draft, parts: Mapping[str, int]
+) -> tuple[list[Plain], list[str], dict[str, Array]]:
     """The rows, the outputs among them, and the weights by path."""
-    groups = grouped(draft)
+    groups = grouped(draft, parts)
     names = {name: name for name in draft.inputs} | {g.last.name: g.first.name for g in groups}
     for name, own in draft.output_names.items():
         names[name] = free_name(own, {taken for key, taken in names.items() if key != name})
@@ -117,7 +91,7 @@ def tidy_rows(draft: Draft) -> tuple[list[Plain], list[str], dict[str, Array]]:
             )
         if group.rounds[1:]:
             row["repeat"] = len(group.rounds)
-            if others := [parts[""].name for parts in group.rounds[1:] if parts[""].named]:
+            if others := [own[""].name for own in group.rounds[1:] if own[""].named]:
                 row[COMMENT] = f"with {listed(others)}"
         row |= group.arguments()
         row |= {key: names[row[key]] for key in row.keys() & {"like", "indices"}}
@@ -126,7 +100,7 @@ def tidy_rows(draft: Draft) -> tuple[list[Plain], list[str], dict[str, Array]]:
         )
         stored = _weights(group, name)
         needed.update([name] if stored or group.first.named else [])
-        rows.append(row | _expectation(group))
+        rows.append(row | _expectation(group) | ({PART: parts[group.first.name]} if parts else {}))
         weights, previous = weights | stored, name
     for row in rows:
         if row["name"] not in needed:
@@ -155,6 +129,8 @@ def _expectation(group: Group) -> Plain:
         for one in layers
         if OPS[one.kind].fuses or one.kind in (*FUSED_FAMILIES["norm"], "prelu")
     )
-    if any(counts) and all("parameters" in layer.expect for layer in weighted):
+    # A line's count holds for this row only if all of the line's layers are in it.
+    lines = Counter((layer.expect.get("line"), layer.expect.get("of")) for layer in weighted)
+    if any(counts) and all(found == wanted for (_, wanted), found in lines.items()):
         claims["parameters"] = sum(filter(None, counts))
     return {"expect": claims["output"] if claims.keys() == {"output"} else claims} if claims else {}

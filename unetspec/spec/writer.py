@@ -7,10 +7,12 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from unetspec.diagnostics.wording import printable
+from unetspec.ir.ops import OPS
 from unetspec.spec.yaml_tree import NULLS
 
 WIDTH = 100
 COMMENT = "#"  # the key of a row's comment
+FIRST_KEYS = "filters units kernel stride padding output_padding dilation groups".split()
 _PLAIN_IN_A_ROW = re.compile(r"[\w(][\w ./*+×()-]*(?<! )|-[\d.]+")
 _PLAIN_ON_A_LINE = re.compile(r"(?!.*(: | #|:$| $))[\w(].*")
 
@@ -86,3 +88,22 @@ def _row(row: Mapping[str, object], indent: str) -> list[str]:
     if COMMENT in row:
         lines[-1] += f"  # {printable(str(row[COMMENT]))}"
     return lines
+
+
+def plain_arguments(kind: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Without the op's own defaults, and with one value where all axes agree."""
+    op, found = OPS[kind], dict[str, Any]()
+    for key in dict.fromkeys([*FIRST_KEYS, *op.model_fields]):
+        if key in arguments and key in op.keys():  # noqa: SIM118
+            value = _collapsed(arguments[key]) if key in op.per_axis else arguments[key]
+            default = op.model_fields[key].default
+            default = found.get("kernel") if (key, default) == ("stride", None) else default
+            found |= {} if value in (default, None) else {key: value}
+    return found
+
+
+def _collapsed(value: Any) -> Any:
+    if not isinstance(value, tuple):
+        return value
+    axes = tuple(v[0] if isinstance(v, tuple) and v[0] == v[1] else v for v in value)
+    return axes[0] if len(set(axes)) == 1 and isinstance(axes[0], int) else axes

@@ -8,8 +8,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from unetspec.diagnostics import UnetspecError, UsageError, did_you_mean
-from unetspec.importers.builder import MALFORMED, Builder, tensors_in
-from unetspec.importers.draft import ImportProblems, identifier
+from unetspec.importers.builder import Builder, tensors_in
+from unetspec.importers.draft import MALFORMED, ImportProblems, identifier
 from unetspec.importers.keras.calls import Origin
 from unetspec.importers.keras.files import (
     Config,

@@ -12,8 +12,8 @@ from google.protobuf.message import DecodeError
 from onnx import helper, numpy_helper
 
 from unetspec.diagnostics import UnetspecError
-from unetspec.importers.builder import MALFORMED, Builder
-from unetspec.importers.draft import ImportProblems, Unsupported, identifier
+from unetspec.importers.builder import Builder
+from unetspec.importers.draft import MALFORMED, ImportProblems, Unsupported, identifier
 from unetspec.importers.onnx.calls import Call, known
 from unetspec.importers.onnx.constants import fold
 from unetspec.importers.onnx.operators import operator_for
