@@ -151,7 +151,8 @@ def test_the_planner_takes_the_least_work_inside_the_budget(tmp_path):
         for budget in (3 * 10**7, 3 * 10**8, 10**11)
     ]
     assert plans[0].memory <= 3 * 10**7 < plans[1].memory <= 3 * 10**8
-    assert plans[0].work > plans[1].work > plans[2].work == 3008 * 5008
+    assert plans[0].work > plans[1].work > plans[2].work < 1.1 * 3008 * 5008
+    assert planner.plan((3000, 5000), Budget(10**11, 10**11, 0)).count == 1  # on a GPU
     assert planner.plan((16, 10**6), Budget(3 * 10**7, None, 0)).block[0] == 16
     with pytest.raises(unetspec.UnetspecError, match=r"smallest exact tile.*blending.*--tiling"):
         planner.plan((3000, 5000), Budget(10**6, None, 0))

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
     from unetspec.api.network import Network
     from unetspec.data.stored import Array
-    from unetspec.runtime.engines.base import Engine
+    from unetspec.runtime.engines.base import Runner
     from unetspec.runtime.evaluate import Evaluation
     from unetspec.runtime.export import Export
     from unetspec.runtime.prediction.planner import Mode
@@ -55,7 +55,7 @@ class PredictionError(UnetspecError):
 class Model:
     def __init__(self, stored: StoredModel, defaults: PredictOptions) -> None:
         self._stored, self._defaults = stored, defaults
-        self._engines: dict[object, Engine] = {}
+        self._engines: dict[object, Runner] = {}
         self._predictors: dict[object, Predictor] = {}
         self.validation: Evaluation | None = None  # the held-out scores, straight after training
 
@@ -90,11 +90,13 @@ class Model:
         self._stored = replace(self._stored, folder=Path(folder))
         return self.folder
 
-    def export(self, to: str, out: PathLike, *, overwrite: bool = False) -> Export:
+    def export(
+        self, to: str, out: PathLike, *, optimize: bool = False, overwrite: bool = False
+    ) -> Export:
         """Writes it for `torch`, `keras` or `onnx`, and compares what was written with it."""
         from unetspec.runtime.export import export
 
-        return export(self._stored, to, Path(out), overwrite)
+        return export(self._stored, to, Path(out), optimize, overwrite)
 
     def _predictor(self, given: PredictOptions) -> Predictor:
         from unetspec.runtime.engines.base import Placement
@@ -152,7 +154,8 @@ class Model:
         )
         for remark in remarks(job):
             warnings.warn(remark.partition(": ")[2], stacklevel=2)
-        result = view.to_stored(view.everything, job.whole(job.result))[1]
+        with predictor.memory_scope(is_long=job.plan.count > 1):
+            result = view.to_stored(view.everything, job.whole(job.result))[1]
         return result[..., 0] if channels == 1 and dtype.kind != "f" else result
 
     def predict_files(

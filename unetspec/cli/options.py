@@ -53,9 +53,9 @@ def add_data(parser: ArgumentParser) -> None:
     parser.add_argument("--labels", metavar="PATH", help="the labels of --images")
 
 
-def add_engine(parser: ArgumentParser) -> None:
+def add_engine(parser: ArgumentParser, backends: tuple[str, ...] = BACKENDS) -> None:
     parser.add_argument(
-        "--backend", choices=BACKENDS, help="by default the model's own, or one that is installed"
+        "--backend", choices=backends, help="by default, the best one that is installed"
     )
     parser.add_argument("--device", default="auto", help="auto, cpu, cuda, cuda:N or mps")
     parser.add_argument(
@@ -64,7 +64,7 @@ def add_engine(parser: ArgumentParser) -> None:
 
 
 def add_prediction(parser: ArgumentParser) -> None:
-    add_engine(parser)
+    add_engine(parser, (*BACKENDS, "openvino"))
     parser.add_argument(
         "--output", metavar="NAME", help="which of the network's outputs; the first by default"
     )

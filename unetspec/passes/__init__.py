@@ -1,4 +1,4 @@
-"""Rewrites of a Graph. Each keeps the paths, so the same weights fit the result."""
+"""Rewrites of a Graph. Those named here keep the paths, so the same weights fit the result."""
 
 from unetspec.passes.isolate import isolate_ops
 from unetspec.passes.outputs import keep_output, strip_heads

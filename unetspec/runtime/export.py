@@ -15,6 +15,7 @@ from unetspec.backends import Backend, checked_backend, generate
 from unetspec.backends.module import template
 from unetspec.diagnostics import UnetspecError, UsageError, listed, shape_text
 from unetspec.extras import missing_extra
+from unetspec.passes.inference import for_inference
 from unetspec.runtime.engines import choose_backend, engine_class, open_engine
 from unetspec.runtime.engines.base import REFERENCE, Array, Arrays, Engine
 from unetspec.runtime.verify import TOLERANCE, compare_outputs, two_sizes
@@ -51,7 +52,7 @@ class Export:
         )
 
 
-def export(model: StoredModel, to: str, folder: Path, overwrite: bool) -> Export:
+def export(model: StoredModel, to: str, folder: Path, optimize: bool, overwrite: bool) -> Export:
     if to not in FILES:
         raise UsageError(f"a model is exported to {listed(FILES, 'or')}, not `{to}`")
     targets = [folder / name for name in FILES[to]]
@@ -64,16 +65,15 @@ def export(model: StoredModel, to: str, folder: Path, overwrite: bool) -> Export
     measures, training = model.compiled.measures(), model.record.training
     own = choose_backend(None, training.backend if training else to)
     reference = _with_weights(measures, own, model.weights)
+    written = for_inference(measures, model.weights) if optimize else (measures, model.weights)
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(prefix=".partial.", dir=folder) as name:
             staged = [Path(name) / file for file in FILES[to]]
             if to == "onnx":
-                run = _write_onnx(measures, model.weights, model.record, staged[0])
+                run = _write_onnx(*written, model.record, staged[0])
             else:
-                run = _write_source(
-                    measures, model.weights, model.record, checked_backend(to), *staged
-                )
+                run = _write_source(*written, model.record, checked_backend(to), *staged)
             differences = dict(_differences(measures, reference, run))
             for source, target in zip(staged, targets, strict=True):
                 publish(source, target)

@@ -39,7 +39,7 @@ HEAD = 4.5
 
 @cache
 def _measure(words: str, size: float) -> float:
-    font = FontProperties("DejaVu Sans", size=size)
+    font = FontProperties(family="DejaVu Sans", size=size)
     return float(text_to_path.get_text_width_height_descent(words, font, False)[0])
 
 

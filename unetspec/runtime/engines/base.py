@@ -102,6 +102,10 @@ class Trainer(ABC):
     @abstractmethod
     def restore(self, moments: Arrays, steps: int) -> None: ...
 
+    def expect(self, seconds: float) -> None:
+        """Says how much longer training will take, which may make compiling worth it."""
+        return
+
     def agree(self, values: list[float]) -> list[float]:
         """The largest of each value over the team, so that all members act alike."""
         return values
@@ -113,12 +117,27 @@ class Gradients(NamedTuple):
     weights: dict[str, Array]
 
 
-class Engine(ABC):
+class Runner(ABC):
+    """All that prediction needs."""
+
+    measures: Measures  # of the graph that it runs
+    backend: str
+    device: str
+    precision: str
+
+    @abstractmethod
+    def run(self, *inputs: Array) -> dict[str, Array]:
+        """The outputs in float32, in inference mode. Raises MemoryError if they do not fit."""
+
+    def free_device_memory(self) -> int | None:
+        """In bytes; None on a CPU."""
+        return None
+
+
+class Engine(Runner):
     """A generated model on a device. Weights are keyed by path, in PyTorch's layout."""
 
     backend: Backend
-    device: str
-    precision: str
     versions: dict[str, str]
     model: Any
     replicas = 1  # devices of this process that share each batch
@@ -142,9 +161,9 @@ class Engine(ABC):
     def run_model(model: Any, names: Sequence[str], inputs: Sequence[Array]) -> dict[str, Array]:
         """Calls a model on the CPU as its user would."""
 
-    @abstractmethod
-    def run(self, *inputs: Array) -> dict[str, Array]:
-        """The outputs in float32, in inference mode. Raises MemoryError if they do not fit."""
+    def for_prediction(self) -> None:
+        """From now on it only runs, with the weights that it has."""
+        return
 
     @abstractmethod
     def gradients(
@@ -154,7 +173,3 @@ class Engine(ABC):
 
     @abstractmethod
     def training(self, objectives: Mapping[str, Objective]) -> AbstractContextManager[Trainer]: ...
-
-    @abstractmethod
-    def free_device_memory(self) -> int | None:
-        """In bytes; None on a CPU."""

@@ -50,7 +50,7 @@ class KerasEngine(Engine):
             keras_backends.forbid_tf32()
         backend = keras.backend.backend()
         self.versions = {"keras": keras.__version__, backend: sys.modules[backend].__version__}
-        self.names = list(measures.graph.outputs)
+        self.measures, self.names = measures, list(measures.graph.outputs)
         self.distribution = keras_backends.data_parallel() if placement.spread else None
         self.replicas = self.distribution.num_model_replicas if self.distribution else 1
         policy = keras.config.dtype_policy()
@@ -62,6 +62,10 @@ class KerasEngine(Engine):
                 self.model = run_source(generate(measures, "keras").source).build_model()
         finally:
             keras.config.set_dtype_policy(policy)
+        if (self.device, backend) == ("cpu", "tensorflow") and not placement.as_generated:
+            from unetspec.runtime.engines.keras_cpu import speed_up
+
+            speed_up(self.model)
         layers = {layer.name: layer for layer in self.model.layers}
         self.variables = {
             f"{node.path}.{weight.name}": getattr(

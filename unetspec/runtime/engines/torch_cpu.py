@@ -6,20 +6,23 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from unetspec.runtime.engines.masks import SHIFTS, long_mask
+
 TRANSPOSED = (nn.ConvTranspose1d, nn.ConvTranspose2d, nn.ConvTranspose3d)
 
 
 class CpuDropout(nn.Dropout):
-    """Cuts each random number into four: drawing one per value takes a fifth of a step."""
+    """Takes each mask from a random place in one long draw: drawing anew is a fifth of a step."""
+
+    masks = torch.empty(0)
 
     def forward(self, input: Tensor) -> Tensor:
-        dropped = min(round(self.p * 2**16), 2**16 - 1)
-        if not self.training or not dropped:
+        if not self.training or not self.p:
             return input
-        mask = torch.empty_like(input)
-        bits = torch.empty(input.numel() // 4 + 1, dtype=torch.int64).random_(-(2**63), None)
-        draws = bits.view(torch.int16).as_strided(mask.shape, mask.stride())
-        return input * torch.ge(draws, dropped - 2**15, out=mask) * (2**16 / (2**16 - dropped))
+        if (len(self.masks), self.masks.dtype) != (input.numel() + SHIFTS, input.dtype):
+            self.masks = torch.from_numpy(long_mask(input.numel(), self.p)).to(input.dtype)
+        strides = torch.empty_like(input, device="meta").stride()
+        return input * self.masks.as_strided(input.shape, strides, int(torch.randint(SHIFTS, ())))
 
 
 class SubpixelConvTranspose(nn.Module):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
+from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,9 @@ from unetspec.runtime.engines.base import (
     Trainer,
     run_source,
 )
+from unetspec.runtime.engines.torch_compiling import Compiling
 from unetspec.runtime.engines.torch_cpu import speed_up
+from unetspec.runtime.engines.torch_layout import KeepingLayout
 from unetspec.runtime.engines.torch_team import local_rank
 
 CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
@@ -38,7 +41,7 @@ class TorchEngine(Engine):
         self.device = str(self.target)
         self.precision = _precision(placement.precision, self.target)
         self.versions = {"torch": torch.__version__}
-        self.names = list(measures.graph.outputs)
+        self.measures, self.names = measures, list(measures.graph.outputs)
         generated = generate(measures, "torch")
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
@@ -51,8 +54,10 @@ class TorchEngine(Engine):
                 tensor = self.tensors[f"{node.path}.{weight.name}"] = getattr(module, weight.name)
                 if tensor.ndim in CHANNELS_LAST:
                     tensor.data = tensor.data.to(memory_format=CHANNELS_LAST[tensor.ndim])
-        if self.device == "cpu" and not placement.as_generated:
+        self.tuned_for_cpu = self.device == "cpu" and not placement.as_generated
+        if self.tuned_for_cpu:
             speed_up(self.model)
+        self.compiling, self.seconds_run = Compiling(self.model, self.target, graphs=False), 0.0
 
     def weights(self) -> dict[str, Array]:
         return {key: to_numpy(tensor) for key, tensor in self.tensors.items()}
@@ -61,6 +66,11 @@ class TorchEngine(Engine):
         with torch.no_grad():
             for key in self.tensors.keys() & weights.keys():
                 self.tensors[key].copy_(torch.tensor(weights[key]))
+
+    def for_prediction(self) -> None:
+        for tensor in self.tensors.values():
+            if tensor.ndim > 1:  # autocast would convert each kernel at every call
+                tensor.data = tensor.data.to(getattr(torch, self.precision))
 
     def save(self, path: Path) -> None:
         torch.save({key: own.contiguous() for key, own in self.model.state_dict().items()}, path)
@@ -83,13 +93,21 @@ class TorchEngine(Engine):
                 )
             elif self.target.type == "cuda":
                 stack.enter_context(torch.backends.cudnn.flags(enabled=True, allow_tf32=False))
+            if self.tuned_for_cpu:
+                stack.enter_context(KeepingLayout())
             result = model(*(x.movedim(-1, 1) for x in inputs))
         return _by_name(result, self.names)
 
     def run(self, *inputs: Array) -> dict[str, Array]:
+        start = perf_counter()
+        # A job that has already run this long is likely to run as long again.
+        self.compiling.expect(self.seconds_run)
         with torch.inference_mode(), out_of_memory():
-            outputs = self.forward(self.model.eval(), list(map(self.tensor, inputs)))
-            return {name: output.float().cpu().numpy() for name, output in outputs.items()}
+            tensors = list(map(self.tensor, inputs))
+            outputs = self.compiling.run(lambda model: self.forward(model.eval(), tensors))
+            arrays = {name: output.float().cpu().numpy() for name, output in outputs.items()}
+        self.seconds_run += perf_counter() - start
+        return arrays
 
     def gradients(
         self, inputs: Sequence[Array], cotangents: Arrays, training: bool = False

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, distributed
+from torch import Tensor, distributed, nn
 
 from unetspec.runtime.engines import base
 from unetspec.runtime.engines.base import Array, Arrays, Objective, Team, Trainer
+from unetspec.runtime.engines.torch_compiling import Compiling
 from unetspec.runtime.engines.torch_engine import TorchEngine, out_of_memory, to_numpy
 from unetspec.runtime.engines.torch_team import joined, shared, sum_over_team
 
@@ -18,11 +20,17 @@ MOMENTS = {"first": "exp_avg", "second": "exp_avg_sq"}
 class TorchMath:
     def __init__(self, device: torch.device, together: bool = False) -> None:
         self.device, self.together = device, together
+        self._constants: dict[tuple[float, ...], Tensor] = {}
 
     def float32(self, x: Tensor) -> Tensor:
         return x.float()
 
     def constant(self, values: Sequence[float]) -> Tensor:
+        if (key := tuple(values)) not in self._constants:
+            self._constants[key] = self.tensor(values)
+        return self._constants[key]
+
+    def tensor(self, values: Sequence[float]) -> Tensor:
         return torch.tensor(values, dtype=torch.float32, device=self.device)
 
     def one_hot(self, labels: Tensor, classes: int) -> Tensor:
@@ -57,7 +65,8 @@ class TorchTrainer(Trainer):
     ) -> None:
         self.engine, self.objectives, self.team = engine, objectives, team
         self.math = TorchMath(engine.target, team.size > 1)
-        self.model = shared(engine.model, engine.target) if team.size > 1 else engine.model
+        model = shared(engine.model, engine.target) if team.size > 1 else engine.model
+        self.compiling = Compiling(model, engine.target, graphs=team.size == 1)
         self.learned = {
             key: tensor for key, tensor in engine.tensors.items() if tensor.requires_grad
         }
@@ -70,22 +79,31 @@ class TorchTrainer(Trainer):
         )
         self.scaler = torch.GradScaler(engine.target.type, enabled=engine.precision == "float16")
 
+    def expect(self, seconds: float) -> None:
+        self.compiling.expect(seconds)
+
+    def _gradients(self, images: Tensor, targets: Mapping[str, Tensor], model: nn.Module) -> Tensor:
+        """Returns each output's loss."""
+        outputs = self.engine.forward(model.train(), [images])
+        losses = torch.cat(
+            [
+                loss(self.math, outputs[name], targets[name])
+                for name, (loss, _) in self.objectives.items()
+            ]
+        )
+        weights = self.math.constant([objective.weight for objective in self.objectives.values()])
+        torch.autograd.backward(self.scaler.scale(losses @ weights))
+        return losses
+
     def step(self, images: Array, targets: Arrays, rate: float, seed: int) -> dict[str, float]:
-        engine = self.engine
         torch.manual_seed(seed)
         self.optimiser.param_groups[0]["lr"] = rate
         with out_of_memory():
-            outputs = engine.forward(self.model.train(), [engine.tensor(images)])
-            losses = torch.cat(
-                [
-                    loss(self.math, outputs[name], engine.tensor(targets[name]))
-                    for name, (loss, _) in self.objectives.items()
-                ]
+            # A copy to the card waits for its work to end, so all are made first.
+            wanted = {name: self.engine.tensor(array) for name, array in targets.items()}
+            losses = self.compiling.run(
+                partial(self._gradients, self.engine.tensor(images), wanted)
             )
-            weights = self.math.constant(
-                [objective.weight for objective in self.objectives.values()]
-            )
-            torch.autograd.backward(self.scaler.scale(losses @ weights))
         self.scaler.unscale_(self.optimiser)
         torch.nn.utils.clip_grad_norm_(self.learned.values(), base.LARGEST_GRADIENT)
         self.scaler.step(self.optimiser)
@@ -105,7 +123,7 @@ class TorchTrainer(Trainer):
         for key, tensor in self.learned.items():
             if f"first.{key}" in moments:
                 state = self.optimiser.state[tensor]
-                state["step"] = self.math.constant([steps])[0]
+                state["step"] = self.math.tensor([steps])[0]
                 for moment, name in MOMENTS.items():
                     # The fused kernel needs the weight's own memory layout.
                     state[name] = torch.empty_like(tensor).copy_(
@@ -115,7 +133,7 @@ class TorchTrainer(Trainer):
     def agree(self, values: list[float]) -> list[float]:
         if self.team.size == 1:
             return values
-        distributed.all_reduce(largest := self.math.constant(values), distributed.ReduceOp.MAX)
+        distributed.all_reduce(largest := self.math.tensor(values), distributed.ReduceOp.MAX)
         return list(largest.tolist())
 
 

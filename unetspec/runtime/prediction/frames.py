@@ -24,7 +24,14 @@ class Frame(NamedTuple):
 
     @property
     def before(self) -> int:
-        return max(ceil(self.margin - Fraction(1, 2)), 0)
+        # ceil(margin - 1/2), which the planner asks for too often to do it in fractions
+        return max(
+            -(
+                (self.margin.denominator - 2 * self.margin.numerator)
+                // (2 * self.margin.denominator)
+            ),
+            0,
+        )
 
     @property
     def covered(self) -> int:

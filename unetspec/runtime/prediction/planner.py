@@ -10,6 +10,7 @@ import numpy as np
 
 from unetspec.analysis.measures import Measures
 from unetspec.analysis.memory import activation_bytes
+from unetspec.analysis.shapes import Inference
 from unetspec.analysis.tiling import Obstacle, Tiling, tiling
 from unetspec.data.image import extent, grid
 from unetspec.data.stored import Region
@@ -20,6 +21,9 @@ from unetspec.runtime.prediction.tiles import BlendTiler, ExactTiler, Tiler
 
 Mode = Literal["auto", "exact", "blend"]
 MOST_VALUES = 2**31 - 1  # kernels index with 32 bits
+# On a CPU, getting a tile's memory from the system costs this share of computing the tile.
+FIRST_USE = 0.25
+SMALL_PIXELS = 2**20
 
 
 class Budget(NamedTuple):
@@ -31,6 +35,7 @@ class Budget(NamedTuple):
 
 
 class Costs(NamedTuple):
+    as_run: Inference  # the engine's own form of the network
     network: float  # the engine's tensors, over what float32 PyTorch would hold
     buffers: int  # bytes per pixel, around the network
     batch_pixels: int  # small tiles are batched up to this
@@ -86,20 +91,23 @@ class Planner:
         self.measures, self.patch, self.costs = measures, patch, costs
         self.path = next(iter(measures.graph.outputs.values()))
         self.rank = len(measures.axes)
-        self.widest = max(shape.channels for shape in measures.inference.shapes.values())
         self.least_blocks = 1  # more keep a cluster's workers busy
         self.frames = cache(self._frames)
         self.tiling = cache(lambda padded=None: tiling(measures, padded))
         self.pixel_bytes = cache(self._pixel_bytes)
+        self.pixel_values = cache(self._pixel_values)
 
     def _frames(self, sizes: tuple[int, ...]) -> tuple[Frame, ...] | None:
         padded = covering_size(self.measures, sizes)
         return frames_at(self.measures, self.path, padded, sizes) if padded else None
 
     def _pixel_bytes(self, padded: tuple[int, ...]) -> float:
-        return (
-            self.costs.network * activation_bytes(self.measures.inference.at(padded)) / prod(padded)
-        )
+        return self.costs.network * activation_bytes(self.costs.as_run.at(padded)) / prod(padded)
+
+    def _pixel_values(self, padded: tuple[int, ...]) -> float:
+        """Of the largest tensor."""
+        sized = self.costs.as_run.at(padded)
+        return max(prod(sized.concrete(node.path)) for node, _ in sized.graph.ops()) / prod(padded)
 
     def plan(self, shape: tuple[int, ...], budget: Budget, mode: Mode = "auto") -> Plan:
         found = self.tiling()
@@ -151,7 +159,8 @@ class Planner:
         """If nothing fits, the plan that needs the least memory."""
         stack, sizes = shape[: -self.rank], shape[-self.rank :]
         padded = tuple(frame.padded for frame in tiler.frames)
-        for most_blocks in (1, None):
+        is_small = budget.device is not None or prod(padded) <= SMALL_PIXELS
+        for most_blocks in (1, None) if is_small else (None,):
             options = [_options(tiler, axis, size, most_blocks) for axis, size in enumerate(sizes)]
             work, pixels = (
                 reduce(np.multiply.outer, (o[:, column] for o in options)) for column in (1, 2)
@@ -167,7 +176,7 @@ class Planner:
                     network,
                     np.maximum(network / max(budget.device, 1), buffers / max(budget.host, 1)),
                 )
-            fits = (load <= 1) & (at_once * self.widest <= MOST_VALUES)
+            fits = (load <= 1) & (at_once * self.pixel_values(padded) <= MOST_VALUES)
             blocks = reduce(
                 np.multiply.outer,
                 (np.ceil(n / o[:, 0]) for n, o in zip(sizes, options, strict=True)),
@@ -176,8 +185,9 @@ class Planner:
             if enough.any():
                 fits = enough
                 break
+        effort = work + FIRST_USE * at_once * (budget.device is None) / prod(stack)
         best = np.unravel_index(
-            np.argmin(np.where(fits, work, np.inf) if fits.any() else load), work.shape
+            np.argmin(np.where(fits, effort, np.inf) if fits.any() else load), work.shape
         )
         block = [int(option[index, 0]) for option, index in zip(options, best, strict=True)]
         slices = (

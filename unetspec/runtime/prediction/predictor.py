@@ -1,5 +1,6 @@
 """A model ready to run on images."""
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from itertools import combinations
 from math import prod
@@ -13,18 +14,18 @@ from unetspec.analysis.shapes import input_channels
 from unetspec.data.labels import value_table
 from unetspec.data.stored import Array
 from unetspec.diagnostics import UnetspecError, UsageError, did_you_mean, listed
-from unetspec.hardware import free_memory, return_freed_memory, used_memory
+from unetspec.hardware import free_memory, return_freed_memory, reusing_memory, used_memory
 from unetspec.passes import keep_output, strip_heads
-from unetspec.runtime.engines import choose_backend, open_engine
-from unetspec.runtime.engines.base import Engine, Placement
+from unetspec.runtime.engines.base import Placement, Runner
+from unetspec.runtime.engines.runners import open_runner
 from unetspec.runtime.heads import image_range, label_head, require_image_to_image
 from unetspec.runtime.prediction.planner import Budget, Costs, Mode, Planner
 from unetspec.store.folder import StoredModel
 from unetspec.store.record import Record
 
 # Measured against the processes' peaks; benchmarks/large_images.py repeats that.
-KERNEL_RESERVE = {"torch": 120_000_000, "keras": 250_000_000}
-NETWORK_COST = {"torch": 1.15, "keras": 1.6}
+KERNEL_RESERVE = {"torch": 120_000_000, "keras": 250_000_000, "openvino": 120_000_000}
+NETWORK_COST = {"torch": 1.15, "keras": 1.6, "openvino": 1.1}
 CPU_BATCH_PIXELS, GPU_BATCH_PIXELS = 2**17, 2**22
 
 
@@ -55,22 +56,19 @@ def logits_of(measures: Measures, record: Record, output: str) -> Measures:
 
 def open_network(
     model: StoredModel, output: str, backend: str | None, placement: Placement
-) -> Engine:
+) -> Runner:
     measures = model.compiled.measures()
     require_image_to_image(measures, output)
     trained_on = model.record.training.backend if model.record.training else None
-    engine = open_engine(
-        logits_of(measures, model.record, output), choose_backend(backend, trained_on), placement
-    )
-    engine.set_weights(model.weights)
-    return engine
+    logits = logits_of(measures, model.record, output)
+    return open_runner(logits, model.weights, backend, trained_on, placement)
 
 
 class Predictor:
     """`engine` returns what `logits_of` describes, perhaps among other outputs."""
 
     def __init__(
-        self, measures: Measures, record: Record, engine: Engine, options: Options
+        self, measures: Measures, record: Record, engine: Runner, options: Options
     ) -> None:
         self.record, self.engine, self.options = record, engine, options
         self.output = output_named(measures, options.output)
@@ -103,7 +101,12 @@ class Predictor:
         copies = 5 if self.options.probabilities or self.options.flips else 3
         buffers = 4 * (4 * self.channels + copies * self.width + 1)
         batch = CPU_BATCH_PIXELS if self.device_memory is None else GPU_BATCH_PIXELS
-        return Costs(NETWORK_COST[self.engine.backend] * narrow, buffers, batch)
+        return Costs(
+            self.engine.measures.inference,
+            NETWORK_COST[self.engine.backend] * narrow,
+            buffers,
+            batch,
+        )
 
     def budget(self, held: int) -> Budget:
         limit, host = self.options.memory, free_memory() // 2
@@ -114,6 +117,11 @@ class Predictor:
             )
         in_use = self.baseline + held
         return Budget(host if limit is None else limit - in_use, None, in_use)
+
+    def memory_scope(self, is_long: bool) -> AbstractContextManager[None]:
+        """Without a budget, a long job on a CPU keeps its tiles' pages for the next tile."""
+        keeps = is_long and self.options.memory is None and self.engine.backend != "openvino"
+        return reusing_memory() if keeps else nullcontext()
 
     def run(self, tiles: Array) -> Array:
         return self.engine.run(tiles)[self.output]

@@ -37,6 +37,7 @@ def predict_files(
     try:
         with (
             console.bar("predicting", len(outputs) * 1.000001, bar_format=layout, delay=1) as bar,
+            predictor.memory_scope(is_long=True),
             ThreadPoolExecutor(1) as writer,
             closing(ahead(lambda _: next(groups, None), count())) as read,
         ):

@@ -25,6 +25,7 @@ DECAY = 0.6  # the last part of the run, over which the rate falls to zero
 FIRST_SAVE_SECONDS, SAVE_SECONDS = 2.0, 30.0
 SIDE_WORK = 0.03  # the most of the training time that saving, and validating, may each add
 VALIDATIONS = 8
+TRIAL_STEPS = 10
 
 
 class Interrupted(KeyboardInterrupt):
@@ -66,7 +67,7 @@ class Loop:
             "{desc}: {percentage:3.0f}%|{bar}| {elapsed}, {remaining} left{postfix}",
         )
         done = validated = share_done(self.settings, progress)
-        saved_step = validated_step = progress.step
+        first_step = saved_step = validated_step = progress.step
         next_save = progress.seconds + FIRST_SAVE_SECONDS
         with (
             _noting_interrupts() as interrupts,
@@ -80,6 +81,8 @@ class Loop:
                 row = self._step(batches, done)
                 progress.seconds, stop = self.trainer.agree([progress.seconds, len(interrupts)])
                 done = share_done(self.settings, progress)
+                if progress.step - first_step == TRIAL_STEPS:
+                    self.trainer.expect(*self.trainer.agree([self._seconds_left()]))
                 bar.set_postfix_str(f"step {progress.step}, loss {row['loss']:.4f}", refresh=False)
                 bar.update(min(done, 1) - bar.n)
                 affordable = SIDE_WORK * (progress.step - validated_step) > self.validation_steps
@@ -109,6 +112,15 @@ class Loop:
                     )
                 if stop and done < 1:
                     raise Interrupted(f"saved at step {progress.step}; --resume goes on from there")
+
+    def _seconds_left(self) -> float:
+        progress, settings = self.progress, self.settings
+        if settings.minutes:
+            return 60 * settings.minutes - progress.seconds
+        pace = (progress.seconds - progress.history[-TRIAL_STEPS // 2 - 1]["seconds"]) / (
+            TRIAL_STEPS // 2
+        )
+        return pace * ((settings.steps or DEFAULT_STEPS) - progress.step)
 
     def _step(self, batches: Iterator[Batch], done: float) -> dict[str, float]:
         progress, settings, start = self.progress, self.settings, perf_counter()

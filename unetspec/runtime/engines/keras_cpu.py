@@ -1,0 +1,52 @@
+"""Faster forms of two stock Keras layers for TensorFlow on a CPU. They keep the same weights."""
+
+from math import prod
+from typing import Any
+
+import tensorflow as tf
+from keras import layers
+
+from unetspec.runtime.engines.masks import SHIFTS, long_mask
+
+
+class FusedBatchNormalization(layers.BatchNormalization):  # type: ignore[misc]
+    """One kernel, where the stock layer makes a dozen passes in float32."""
+
+    def call(self, inputs: Any, training: bool | None = None, mask: Any = None) -> Any:
+        # Its long sums are less exact than float32, though more so than mixed precision.
+        is_mixed = self.compute_dtype != "float32"
+        if not (training and is_mixed and self.trainable and self.scale and self.center):
+            return super().call(inputs, training)
+        planes = inputs
+        if inputs.shape.rank != 4:
+            planes = tf.reshape(inputs, [-1, *[1, 1, *tf.unstack(tf.shape(inputs))[1:]][-3:]])
+        result, mean, variance, *_ = tf.raw_ops.FusedBatchNormV3(
+            x=planes,
+            scale=self.gamma.value,
+            offset=self.beta.value,
+            mean=[],
+            variance=[],
+            epsilon=self.epsilon,
+        )
+        for moving, own in ((self.moving_mean, mean), (self.moving_variance, variance)):
+            moving.assign(moving.value * self.momentum + own * (1 - self.momentum))
+        return tf.reshape(result, tf.shape(inputs))
+
+
+class CpuDropout(layers.Dropout):  # type: ignore[misc]
+    def call(self, inputs: Any, training: bool = False) -> Any:
+        if not (training and self.rate and inputs.shape.is_fully_defined()):
+            return super().call(inputs, training)
+        values = prod(inputs.shape)
+        with tf.init_scope():
+            masks = tf.cast(long_mask(values, self.rate), inputs.dtype)
+        start = tf.random.stateless_uniform((), self.seed_generator.next(), 0, SHIFTS, tf.int32)
+        return inputs * tf.reshape(tf.slice(masks, [start], [values]), inputs.shape)
+
+
+FASTER = {layers.BatchNormalization: FusedBatchNormalization, layers.Dropout: CpuDropout}
+
+
+def speed_up(model: Any) -> None:
+    for layer in model.layers:
+        layer.__class__ = FASTER.get(type(layer), type(layer))
