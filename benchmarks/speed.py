@@ -1,23 +1,33 @@
-"""`unet2d`'s training step and prediction, beside the same network in a hand-written loop."""
+"""Training and prediction through the commands, in turns with hand-written peers.
+
+    python -m benchmarks.speed [--device cuda] [--rounds N] [--only train|keras|predict] [SPEC…]
+
+Every contender is a process of its own. A peer's time leaves its start-up out; ours is the whole
+command less the same command on a tiny image, which is printed as the start-up.
+"""
 
 import csv
+import subprocess
+import sys
 import time
+from argparse import ArgumentParser
+from functools import partial
+from math import prod
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
 import numpy as np
-import torch
-from monai.inferers import sliding_window_inference
-from PIL import Image
-from torch.nn.utils import fuse_conv_bn_eval
 
 import unetspec
-from benchmarks.common import interleaved
+from benchmarks.common import interleaved, run
 from benchmarks.common import unetspec as command
-from generated.torch.unet2d import ConvBnRelu, build_model
+from unetspec.hardware import nvidia_gpus
 
-STEPS = 6
+BATCHES = {"unet2d": (4, 400, 400), "unet3d": (2, 132, 132, 116), "nnunet3d": (2, 20, 256, 224)}
+IMAGES = {"unet2d": (6000, 6000), "unet3d": (220, 220, 220), "nnunet3d": (60, 512, 512)}
+CPU_WORK = {"train": ["unet2d"], "keras": ["unet2d"], "predict": ["unet2d", "unet3d"]}
+STEPS = {"cpu": 16, "cuda": 30_000}  # on a GPU, enough for compiling to start
 
 
 def timed(function):
@@ -26,90 +36,182 @@ def timed(function):
     return time.perf_counter() - start
 
 
-def our_step(folder, backend):
-    """Through the command, with its data pipeline."""
+def in_a_process(function, *arguments):
+    code = f"from benchmarks.speed import *; print({function.__name__}(*{arguments!r}))"
+    return float(run("-c", code).output.split()[-1])
+
+
+def matrix_speed(device):
+    """FLOP/s of a large bfloat16 product, which no convolution beats."""
+    import torch
+
+    size = 2048 if device == "cpu" else 8192
+    a = torch.randn(size, size, device=device).bfloat16()
+    return 2 * size**3 / min(timed(lambda: (a @ a)[0, 0].item()) for _ in range(10))
+
+
+def peer_step(name, tuning, device, backend):
+    from benchmarks import peers
+
+    shape = BATCHES[name]
+    step = (
+        peers.torch_step(name, shape, tuning, device)
+        if backend == "torch"
+        else peers.keras_step(shape, tuning == "tuned")
+    )
+    return median([timed(step) for _ in range(7 if device == "cpu" else 100)][3:])
+
+
+def peer_prediction(name, tuning, device, folder):
+    import torch
+
+    from benchmarks import peers
+
+    tile = BATCHES[name][1:]
+    network = peers.predictor(name, tile, tuning, device)
+    with torch.inference_mode():
+        network(torch.zeros(1, 1, *tile, device=device))
+    return timed(
+        lambda: peers.predict(
+            name, network, tile, f"{folder}/large.npy", f"{folder}/peer.npy", device
+        )
+    )
+
+
+def our_step(name, backend, device, folder):
+    batch, *patch = BATCHES[name]
     options = [
-        "--steps",
-        STEPS,
-        "--patch",
-        400,
         "--batch",
-        4,
+        batch,
+        "--patch",
+        "x".join(map(str, patch)),
         "--validation",
         0,
+        "--steps",
+        STEPS[device],
+    ]
+    if device == "cuda":
+        watch = [
+            "nvidia-smi",
+            "--query-gpu=utilization.gpu",
+            "--format=csv,noheader,nounits",
+            "-l",
+            "1",
+        ]
+        watcher = subprocess.Popen(watch, stdout=subprocess.PIPE, text=True)
+    command(
+        "train",
+        name,
+        "--data",
+        folder,
+        "-o",
+        folder / "trained",
+        "--overwrite",
         "--backend",
         backend,
-    ]
-    command("train", "unet2d", "--data", folder, "-o", folder / "model", "--overwrite", *options)
-    with (folder / "model" / "history.csv").open() as file:
-        return median(np.diff([float(row["seconds"]) for row in csv.DictReader(file)]))
-
-
-def peer_step(tuned):
-    layout = torch.channels_last if tuned else torch.contiguous_format
-    model, x = (
-        build_model().to(memory_format=layout),
-        torch.randn(4, 1, 400, 400).to(memory_format=layout),
+        "--device",
+        device,
+        *options,
     )
-    optimiser = torch.optim.AdamW(model.parameters(), fused=tuned)
-
-    def step():
-        optimiser.zero_grad()
-        with torch.autocast("cpu", torch.bfloat16, enabled=tuned):
-            y = model(x)
-        torch.nn.functional.binary_cross_entropy(y.float(), (x > 0).float()).backward()
-        optimiser.step()
-
-    step()
-    return median(timed(step) for _ in range(3))
+    if device == "cuda":
+        watcher.terminate()
+        print(f"  the card was {median(map(int, watcher.stdout))}% busy")
+    with (folder / "trained/history.csv").open() as file:
+        seconds = np.diff([float(row["seconds"]) for row in csv.DictReader(file)])
+    return seconds[len(seconds) // 2 :].mean()
 
 
-def tuned_for_inference():
-    model = build_model().eval()
-    for module in model.modules():
-        if isinstance(module, ConvBnRelu):
-            module.conv, module.norm = (
-                fuse_conv_bn_eval(module.conv, module.norm),
-                torch.nn.Identity(),
-            )
-    return model.to(torch.bfloat16, memory_format=torch.channels_last)
+def our_prediction(image, folder, *options):
+    return command(
+        "predict", folder / "model", folder / image, "-o", folder / "ours.npy", *options
+    ).seconds
 
 
-@torch.inference_mode()
-def peer_prediction(model, image):
-    x = torch.tensor((image - image.mean()) / image.std(), dtype=torch.bfloat16)[None, None]
-    return sliding_window_inference(x, 400, 1, model, 0.25) > 0.5
+def report(title, results, flops, speed):
+    ours = next(iter(results.values()))
+    print(
+        f"{title}; the floor is {flops / speed:.3g} s, which is {flops / speed / ours:.0%} of ours"
+    )
+    for name, seconds in results.items():
+        print(f"  {name}: {seconds:.3g} s, {seconds / ours:.2f}×", flush=True)
+
+
+def training(name, backend, device, folder, rounds, speed):
+    batch, *patch = BATCHES[name]
+    random, shape = np.random.default_rng(0), [size * 5 // 4 for size in patch]
+    for kind, high in (("images", 256), ("labels", 2)):
+        (folder / kind).mkdir(exist_ok=True)
+        np.save(folder / kind / "a.npy", random.integers(0, high, shape, np.uint8))
+    contenders = {"unetspec": partial(our_step, name, backend, device, folder)}
+    for tuning in ("plain", "tuned", "compiled")[: 3 if backend == "torch" else 2]:
+        contenders[tuning] = partial(in_a_process, peer_step, name, tuning, device, backend)
+    flops = 6 * batch * unetspec.load(name, channels=1).check(patch).macs
+    report(f"{name} training step on {backend}", interleaved(contenders, rounds), flops, speed)
+
+
+def prediction(name, device, folder, rounds, speed, tunings):
+    shape = IMAGES[name]
+    run("-m", "benchmarks.inputs", "model", folder / "model", name, 16 if name == "unet2d" else 32)
+    for file, size in (("large.npy", shape), ("tiny.npy", [4] * len(shape))):
+        run("-m", "benchmarks.inputs", "image", folder / file, "x".join(map(str, size)))
+    engines = {"unetspec": ["--device", device]} | (
+        {"unetspec on torch": ["--backend", "torch"]} if device == "cpu" else {}
+    )
+    contenders = {
+        own: partial(our_prediction, "large.npy", folder, *flags) for own, flags in engines.items()
+    }
+    contenders |= {
+        f"{own}, start-up": partial(our_prediction, "tiny.npy", folder, *flags)
+        for own, flags in engines.items()
+    }
+    contenders |= {
+        tuning: partial(in_a_process, peer_prediction, name, tuning, device, str(folder))
+        for tuning in tunings
+    }
+    results = interleaved(contenders, rounds)
+    for own in engines:
+        results[own] -= results[f"{own}, start-up"]
+    network = unetspec.load(name, channels=1)
+    one_pass = network.check(output=shape)
+    covered = prod(next(iter(one_pass.outputs.values()))[:-1])
+    report(
+        f"{name} prediction of {shape}", results, 2 * one_pass.macs * prod(shape) / covered, speed
+    )
 
 
 def main():
-    random = np.random.default_rng(0)
-    with TemporaryDirectory() as name:
-        folder = Path(name)
-        for kind, high in (("images", 256), ("labels", 2)):
-            (folder / kind).mkdir()
-            Image.fromarray(random.integers(0, high, (512, 512), np.uint8)).save(
-                folder / kind / "a.png"
-            )
-        steps = {
-            "step, unetspec on PyTorch": lambda: our_step(folder, "torch"),
-            "step, unetspec on Keras": lambda: our_step(folder, "keras"),
-            "step, plain PyTorch": lambda: peer_step(tuned=False),
-            "step, tuned PyTorch": lambda: peer_step(tuned=True),
-        }
-        results = interleaved(steps, rounds=3)
-        ours, theirs = unetspec.load_model(folder / "model", backend="torch"), tuned_for_inference()
-    for size in (400, 3000):
-        image = random.integers(0, 256, (size, size), np.uint8)
-        predictions = {
-            f"{size}², unetspec": lambda x=image: timed(lambda: ours.predict(x)),
-            f"{size}², MONAI around the tuned net": lambda x=image: timed(
-                lambda: peer_prediction(theirs, x)
-            ),
-        }
-        results |= interleaved(predictions, rounds=5)
-    for name, seconds in results.items():
-        print(f"{name}: {seconds:.3f} s")
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument("specs", nargs="*", default=list(BATCHES))
+    parser.add_argument("--device", choices=STEPS, default="cpu")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--only", choices=CPU_WORK)
+    parser.add_argument(
+        "--peers", nargs="+", help="for prediction: plain, tuned, compiled, openvino"
+    )
+    given = parser.parse_args()
+    device = given.device
+    if device == "cuda" and not nvidia_gpus():
+        print("skipped: there is no GPU")
+        return
+    speed = in_a_process(matrix_speed, device)
+    print(f"a bfloat16 matrix product reaches {speed / 1e9:.0f} GFLOP/s")
+    work = CPU_WORK if device == "cpu" else dict.fromkeys(["train", "predict"], BATCHES)
+    tunings = given.peers or ["plain", "tuned", "openvino" if device == "cpu" else "compiled"]
+    for kind, name in ((kind, name) for kind, names in work.items() for name in names):
+        if given.only in (None, kind) and name in given.specs:
+            with TemporaryDirectory() as folder:
+                if kind == "predict":
+                    prediction(name, device, Path(folder), given.rounds, speed, tunings)
+                else:
+                    training(
+                        name,
+                        "keras" if kind == "keras" else "torch",
+                        device,
+                        Path(folder),
+                        given.rounds,
+                        speed,
+                    )
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

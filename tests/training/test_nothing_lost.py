@@ -1,6 +1,5 @@
 import errno
 import os
-import signal
 import subprocess
 import sys
 import time
@@ -10,9 +9,8 @@ import numpy as np
 import pytest
 
 import unetspec
-from tests.support import TINY, python
+from tests.support import ROOT, TINY, python
 from tests.training.test_train import history, train
-from unetspec.runtime.training.loop import Loop
 
 DROPPING = {"drop": 0.2}
 
@@ -21,20 +19,25 @@ def same_weights(a, b):
     return all(np.array_equal(a.weights[key], b.weights[key]) for key in a.weights)
 
 
-def test_ctrl_c_saves_and_resuming_gives_the_uninterrupted_run(
-    cells, tmp_path, backend, monkeypatch
-):
+INTERRUPTED = """
+import signal, sys
+from tests.training.test_train import train
+from unetspec.runtime.training.loop import Loop
+
+def interrupted(self, *arguments, step=Loop._step):
+    if self.progress.step == 2:
+        signal.raise_signal(signal.SIGINT)
+    return step(self, *arguments)
+
+Loop._step = interrupted
+train(*sys.argv[1:3], params={"drop": 0.2}, backend=sys.argv[3], steps=8)
+"""
+
+
+def test_ctrl_c_saves_and_resuming_gives_the_uninterrupted_run(cells, tmp_path, backend):
     whole = train(cells, tmp_path / "whole", params=DROPPING, backend=backend, steps=8)
-    step = Loop._step
-
-    def interrupted(self, *arguments):
-        if self.progress.step == 2:
-            signal.raise_signal(signal.SIGINT)
-        return step(self, *arguments)
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt, match="saved at step 3"):
-        patch.setattr(Loop, "_step", interrupted)
-        train(cells, tmp_path / "parts", params=DROPPING, backend=backend, steps=8)
+    stopped = python("-c", INTERRUPTED, cells, tmp_path / "parts", backend, cwd=ROOT, check=False)
+    assert "Interrupted: saved at step 3" in stopped.stderr
     assert len(history(tmp_path / "parts")) == 3
     assert same_weights(whole, train(cells, tmp_path / "parts", resume=True, steps=None))
 

@@ -95,7 +95,9 @@ def _kernel(net: Weighted, found: Found, own: Array) -> Array:
     for phase in product(*map(range, found.factor)):
         place = (slice(at, at + k) for at, k in zip(phase, taps, strict=True))
         kernel[:, :, *place] += (
-            mirrored if blocks is None else np.tensordot(blocks[(..., *phase)], mirrored, 1)
+            mirrored
+            if blocks is None
+            else np.tensordot(blocks.transpose(*range(2, own.ndim), 0, 1)[phase], mirrored, 1)
         )
     return kernel
 

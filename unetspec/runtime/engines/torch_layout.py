@@ -44,7 +44,8 @@ def _instance_norm(
 ) -> Tensor:
     """A batch norm of each image alone, whose kernel takes either layout."""
     images = [
-        F.batch_norm(image, None, None, weight, bias, True, eps=eps) for image in torch.split(input, 1)
+        F.batch_norm(image, None, None, weight, bias, True, eps=eps)
+        for image in torch.split(input, 1)
     ]
     return torch.cat(images) if images[1:] else images[0]
 
