@@ -27,7 +27,7 @@ from unetspec.hardware import nvidia_gpus
 BATCHES = {"unet2d": (4, 400, 400), "unet3d": (2, 132, 132, 116), "nnunet3d": (2, 20, 256, 224)}
 IMAGES = {"unet2d": (6000, 6000), "unet3d": (220, 220, 220), "nnunet3d": (60, 512, 512)}
 CPU_WORK = {"train": ["unet2d"], "keras": ["unet2d"], "predict": ["unet2d", "unet3d"]}
-STEPS = {"cpu": 16, "cuda": 30_000}  # on a GPU, enough for compiling to start
+STEPS = {"cpu": 24, "cuda": 30_000}  # on a GPU, enough for compiling to start
 
 
 def timed(function):
@@ -59,7 +59,7 @@ def peer_step(name, tuning, device, backend):
         if backend == "torch"
         else peers.keras_step(shape, tuning == "tuned")
     )
-    return median([timed(step) for _ in range(7 if device == "cpu" else 100)][3:])
+    return median([timed(step) for _ in range(8 if device == "cpu" else 100)][3:])
 
 
 def peer_prediction(name, tuning, device, folder):
@@ -118,7 +118,7 @@ def our_step(name, backend, device, folder):
         print(f"  the card was {median(map(int, watcher.stdout))}% busy")
     with (folder / "trained/history.csv").open() as file:
         seconds = np.diff([float(row["seconds"]) for row in csv.DictReader(file)])
-    return seconds[len(seconds) // 2 :].mean()
+    return median(seconds[len(seconds) // 2 :])
 
 
 def our_prediction(image, folder, *options):

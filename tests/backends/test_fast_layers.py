@@ -5,6 +5,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import unetspec
+from tests.prediction.test_passes import random_spec
 from tests.support import EXACT, TINY, noise
 from unetspec.runtime.engines import open_engine, torch_compiling
 from unetspec.runtime.engines.base import REFERENCE, Placement
@@ -117,3 +118,21 @@ def test_the_fast_keras_layers(shape):
         assert (kept.mean(), kept.max()) == pytest.approx((1, 4 / 3), abs=0.02)
     for fast, stock in zip(*results, strict=True):
         np.testing.assert_allclose(fast, stock, atol=0.02, rtol=0.02)
+
+
+@pytest.mark.parametrize("seed", range(300, 380))
+def test_the_tuned_engine_on_random_specs(seed):
+    measures = random_spec(seed)
+    sized = measures.inference.at(small_size(measures))
+    inputs = [noise(2, *sized.concrete(path)) for path in measures.graph.inputs]
+    cotangents = {
+        own: noise(2, *sized.concrete(path)) for own, path in measures.graph.outputs.items()
+    }
+    a, b = (
+        engine.gradients(inputs, cotangents) for engine in tuned_and_generated(measures, "torch")
+    )
+    pairs = [
+        *zip(a.inputs, b.inputs, strict=True),
+        *((a.outputs[key], b.outputs[key]) for key in a.outputs),
+    ]
+    assert max(difference(*pair, 1) for pair in pairs) < 1e-3

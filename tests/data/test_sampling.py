@@ -4,6 +4,7 @@ from scipy import ndimage
 
 import unetspec
 from tests.support import TINY, blobs, noise, save, spec
+from unetspec.data.augmentation import warped
 from unetspec.data.labels import IGNORED
 from unetspec.data.layouts import DataSource
 from unetspec.runtime.console import QUIET
@@ -84,3 +85,17 @@ def test_rare_labels_are_oversampled(tmp_path):
 def test_a_patch_depends_only_on_its_number(tmp_path):
     drawn = sampler(tmp_path, [islands(60, 60)])
     assert np.array_equal(drawn.batch(range(6)).images[1::2], drawn.batch(range(1, 6, 2)).images)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_plane_is_warped_as_scipy_warps_it(seed):
+    random = np.random.default_rng(seed)
+    matrix = np.eye(2) + random.uniform(-0.3, 0.3, (2, 2))
+    offset = np.array([29.5, 34]) - matrix @ [9.5, 14]
+    for window, order in (
+        (random.random((60, 69), np.float32), 1),
+        (random.integers(9, size=(60, 69), dtype=np.uint8), 0),
+    ):
+        found = warped(window[..., None], matrix, (20, 29), is_labels=not order)[..., 0]
+        expected = ndimage.affine_transform(window, matrix, offset, (20, 29), order=order)
+        assert np.isclose(found, expected, atol=1e-5).mean() > 0.995  # a tie may go either way

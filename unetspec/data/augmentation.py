@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
-from scipy import ndimage
+from PIL import Image
 
 from unetspec.data.dataset import Case
 from unetspec.data.labels import IGNORED
@@ -99,10 +99,35 @@ class Augmentation:
 def warped(window: Array, matrix: Array, size: Sequence[int], is_labels: bool) -> Array:
     """The middle of a channels-last window under `matrix`. Labels are never interpolated."""
     offset = (np.array(window.shape[:-1]) - 1) / 2 - matrix @ ((np.array(size) - 1) / 2)
+    warp = _warped_plane if len(size) == 2 else _warped_channel
     channels = [
-        ndimage.affine_transform(channel, matrix, offset, tuple(size), order=0, cval=IGNORED)
-        if is_labels
-        else ndimage.affine_transform(channel, matrix, offset, tuple(size), order=1, mode="nearest")
+        warp(channel, matrix, offset, tuple(size), is_labels)
         for channel in np.moveaxis(window, -1, 0)
     ]
     return np.stack(channels, -1)
+
+
+def _warped_channel(
+    channel: Array, matrix: Array, offset: Array, size: tuple[int, ...], is_labels: bool
+) -> Array:
+    from scipy import ndimage
+
+    if is_labels:
+        return ndimage.affine_transform(channel, matrix, offset, size, order=0, cval=IGNORED)
+    return ndimage.affine_transform(channel, matrix, offset, size, order=1, mode="nearest")
+
+
+def _warped_plane(
+    channel: Array, matrix: Array, offset: Array, size: tuple[int, ...], is_labels: bool
+) -> Array:
+    """Pillow is four times as fast. It puts x first, and pixel centres at halves."""
+    rows = np.column_stack([matrix[::-1, ::-1], (offset + 0.5 - matrix.sum(1) / 2)[::-1]])
+    method = Image.Resampling.NEAREST if is_labels else Image.Resampling.BILINEAR
+    picture = Image.fromarray(channel).transform(
+        (size[1], size[0]),
+        Image.Transform.AFFINE,
+        rows.ravel().tolist(),
+        method,
+        fillcolor=IGNORED * is_labels,
+    )
+    return np.asarray(picture)

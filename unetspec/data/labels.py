@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from typing import NamedTuple
 
 import numpy as np
+from PIL.Image import fromarray
 
 from unetspec.data.formats import BadFile
 from unetspec.data.image import Image
@@ -57,7 +58,10 @@ def read_values(labels: Image, region: Region) -> Array:
 def distinct(values: Array) -> tuple[Array, Array]:
     if values.dtype != np.uint8:
         return np.unique(values, return_counts=True)
-    counts = np.bincount(values.ravel("K"))
+    flat = values.ravel("K")
+    # Pillow counts bytes without widening them first.
+    is_bytes = flat.dtype == np.uint8 and 0 < len(flat) < 2**28
+    counts = np.array(fromarray(flat[None]).histogram()) if is_bytes else np.bincount(flat)
     return np.flatnonzero(counts), counts[counts > 0]
 
 
@@ -144,7 +148,7 @@ def classes_of(labels: Image, region: Region, mapping: Labels) -> Array:
         return np.asarray(classes[np.searchsorted(found, raw)])
     table = np.zeros(256, np.uint8)
     table[found] = classes
-    return np.asarray(table[raw])
+    return np.frombuffer(raw.tobytes().translate(table.tobytes()), np.uint8).reshape(raw.shape)
 
 
 def value_table(mapping: Labels) -> Array:

@@ -58,7 +58,7 @@ class SubpixelConvTranspose(nn.Module):
         y = y.reshape(*y.shape[:-1], *layer.stride, -1)
         y = y.permute(0, *(a + skip for a in range(1, rank + 1) for skip in (0, rank)), -1)
         kept = (slice(p, (n - 1) * s + k - p) for n, k, s, p in axes)
-        return y.reshape(len(y), *size, -1)[:, *kept].movedim(-1, 1)
+        return y.reshape(len(y), *size, -1).movedim(-1, 1)[..., *kept]  # type: ignore[index]
 
 
 def speed_up(model: nn.Module) -> None:

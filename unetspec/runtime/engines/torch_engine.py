@@ -1,7 +1,7 @@
 """Runs generated PyTorch code."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -54,8 +54,9 @@ class TorchEngine(Engine):
                 tensor = self.tensors[f"{node.path}.{weight.name}"] = getattr(module, weight.name)
                 if tensor.ndim in CHANNELS_LAST:
                     tensor.data = tensor.data.to(memory_format=CHANNELS_LAST[tensor.ndim])
-        self.tuned_for_cpu = self.device == "cpu" and not placement.as_generated
-        if self.tuned_for_cpu:
+        self.layout: AbstractContextManager[Any] = nullcontext()
+        if self.device == "cpu" and not placement.as_generated:
+            self.layout = KeepingLayout(measures.graph)
             speed_up(self.model)
         self.compiling, self.seconds_run = Compiling(self.model, self.target, graphs=False), 0.0
 
@@ -93,8 +94,7 @@ class TorchEngine(Engine):
                 )
             elif self.target.type == "cuda":
                 stack.enter_context(torch.backends.cudnn.flags(enabled=True, allow_tf32=False))
-            if self.tuned_for_cpu:
-                stack.enter_context(KeepingLayout())
+            stack.enter_context(self.layout)
             result = model(*(x.movedim(-1, 1) for x in inputs))
         return _by_name(result, self.names)
 

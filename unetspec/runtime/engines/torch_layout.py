@@ -11,6 +11,10 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
+from unetspec.ir.graph import Graph
+from unetspec.ir.ops import Add, BatchNorm, Conv, Relu
+from unetspec.passes.weighted import Weighted
+
 
 def _narrow(function: Any, x: Tensor, axis: int, start: int, length: int) -> Tensor:
     """A slice's gradient is laid out in the order of the sliced tensor's axes."""
@@ -23,14 +27,27 @@ def _narrow(function: Any, x: Tensor, axis: int, start: int, length: int) -> Ten
     )
 
 
+class _Crop(torch.autograd.Function):
+    """Pads the gradient once, where slicing would copy it for each axis."""
+
+    @staticmethod
+    def forward(context: Any, x: Tensor, parts: tuple[slice, ...]) -> Tensor:
+        kept = [(range(size)[part], size) for size, part in zip(x.shape[2:], parts, strict=True)]
+        context.padding = [n for own, size in reversed(kept) for n in (own.start, size - own.stop)]
+        return x[..., *parts]  # type: ignore[index]
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return F.pad(gradient.movedim(1, -1), [0, 0, *context.padding]).movedim(-1, 1), None
+
+
 def _index(function: Any, x: Tensor, key: Any) -> Any:
-    is_crop = (
-        isinstance(key, tuple)
-        and key[0] is ...
-        and len(key) == x.ndim - 1 > 2
-        and all(isinstance(part, slice) for part in key[1:])
-    )
-    return x.movedim(1, -1)[:, *key[1:]].movedim(-1, 1) if is_crop else function(x, key)
+    parts = key[1:] if isinstance(key, tuple) and key[0] is ... else ()
+    if 0 < len(parts) == x.ndim - 2 and all(
+        isinstance(part, slice) and not part.step for part in parts
+    ):
+        return _Crop.apply(x, parts)  # type: ignore[no-untyped-call]
+    return function(x, key)
 
 
 def _instance_norm(
@@ -66,6 +83,15 @@ FASTER: dict[Any, Callable[..., Any]] = {
 
 
 class KeepingLayout(TorchFunctionMode):
+    def __init__(self, graph: Graph) -> None:
+        super().__init__()
+        net = Weighted(graph, {})
+        sources = [net.private_input(node) for node, op in graph.ops() if isinstance(op, Relu)]
+        self.faster = dict(FASTER)
+        # Nothing else reads these, and their gradients do not need their own result.
+        if all(node and isinstance(node.op, Conv | BatchNorm | Add) for node in sources):
+            self.faster[F.relu] = lambda function, x, **_: x.relu_()
+
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        faster = FASTER.get(func)
+        faster = self.faster.get(func)
         return faster(func, *args, **kwargs or {}) if faster else func(*args, **kwargs or {})
