@@ -52,6 +52,5 @@ layers:
   - {op: conv, filters: classes, activation: prelu}
   - {name: mask, op: conv, filters: classes, kernel: 1, expect: [128, 128, 64, 2]}
 expect: {trainable: 61982682, receptive_field: 492}
-train: {learning_rate: 1e-4}  # with no norms, it diverges at the usual rate
 assumed:
   - the first stage adds its one input channel to every filter, so `channels` must be 1 or `width`

@@ -136,3 +136,29 @@ def test_the_tuned_engine_on_random_specs(seed):
         *((a.outputs[key], b.outputs[key]) for key in a.outputs),
     ]
     assert max(difference(*pair, 1) for pair in pairs) < 1e-3
+
+
+@pytest.mark.parametrize("backend", ["torch", "keras"])
+@pytest.mark.parametrize(
+    ("op", "size", "kernel", "stride"),
+    [
+        ("conv", (2, 8, 8), 3, 1),
+        ("conv", (8, 1, 1), 3, 2),
+        ("conv", (4, 4, 4), 5, 1),
+        ("conv_transpose", (2, 4, 4), 5, 1),
+    ],
+)
+def test_a_shallow_volume_has_true_gradients_in_bfloat16(backend, op, size, kernel, stride):
+    window = f"kernel: {kernel}, stride: {stride}, padding: same"
+    row = f"{{op: {op}, filters: 16, {window}, bias: false}}"
+    text = f"name: a\ninputs: {{x: {[*size, 16]}}}\nlayers: [{row}]"
+    measures = unetspec.loads(text)._compiled.measures()
+    weights, x = random_weights(measures, np.random.default_rng(0)), noise(2, *size, 16)
+    found = []
+    for precision in ("float32", "bfloat16"):
+        engine = open_engine(measures, backend, Placement("cpu", precision))
+        engine.set_weights(weights)
+        cotangents = {name: noise(*y.shape) for name, y in engine.run(x).items()}
+        found.append(engine.gradients([x], cotangents).weights)
+    for key in weights:
+        assert difference(found[0][key], found[1][key]) < 0.03, key

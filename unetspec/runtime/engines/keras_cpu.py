@@ -1,4 +1,4 @@
-"""Faster forms of two stock Keras layers for TensorFlow on a CPU. They keep the same weights."""
+"""Faster or safer forms of stock Keras layers for TensorFlow on a CPU, with the same weights."""
 
 from math import prod
 from typing import Any
@@ -7,6 +7,7 @@ import tensorflow as tf
 from keras import layers
 
 from unetspec.runtime.engines.masks import SHIFTS, long_mask
+from unetspec.runtime.engines.shallow import is_shallow
 
 
 class FusedBatchNormalization(layers.BatchNormalization):  # type: ignore[misc]
@@ -44,9 +45,26 @@ class CpuDropout(layers.Dropout):  # type: ignore[misc]
         return inputs * tf.reshape(tf.slice(masks, [start], [values]), inputs.shape)
 
 
+class Float32WhenShallow(layers.Layer):  # type: ignore[misc]
+    dtype_policy: Any
+
+    def __call__(self, inputs: Any, **keywords: Any) -> Any:
+        policy = self.dtype_policy
+        if is_shallow(inputs.shape[1:4], self.kernel_size, self.dilation_rate):
+            self.dtype_policy = "float32"
+        try:
+            return tf.cast(super().__call__(inputs, **keywords), policy.compute_dtype)
+        finally:
+            self.dtype_policy = policy
+
+
 FASTER = {layers.BatchNormalization: FusedBatchNormalization, layers.Dropout: CpuDropout}
 
 
 def speed_up(model: Any) -> None:
     for layer in model.layers:
-        layer.__class__ = FASTER.get(type(layer), type(layer))
+        own = type(layer)
+        if len(getattr(layer, "kernel_size", ())) == 3 and hasattr(layer, "dilation_rate"):
+            layer.__class__ = type(own.__name__, (Float32WhenShallow, own), {})
+        else:
+            layer.__class__ = FASTER.get(own, own)

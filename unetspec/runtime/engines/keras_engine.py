@@ -118,7 +118,7 @@ class KerasEngine(Engine):
     ) -> Gradients:
         def objective(result: Any) -> tuple[Any, dict[str, Any]]:
             outputs = self.by_name(result)
-            products = (outputs[n] * keras.ops.convert_to_tensor(c) for n, c in cotangents.items())
+            products = (keras.ops.multiply(outputs[n], c) for n, c in cotangents.items())
             return sum(map(keras.ops.sum, products)), outputs
 
         with self.placed():

@@ -1,9 +1,11 @@
 """Keeps tensors channels-last and narrow through the CPU functions that would undo that.
 
-One tensor in the other layout makes each sum and gradient that meets it ten times slower.
+One tensor in the other layout makes each sum and gradient that meets it ten times slower. Only
+shallow 3D convolutions are widened, to get their gradients right.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -14,6 +16,7 @@ from torch.overrides import TorchFunctionMode
 from unetspec.ir.graph import Graph
 from unetspec.ir.ops import Add, BatchNorm, Conv, Relu
 from unetspec.passes.weighted import Weighted
+from unetspec.runtime.engines.shallow import is_shallow
 
 
 def _narrow(function: Any, x: Tensor, axis: int, start: int, length: int) -> Tensor:
@@ -68,17 +71,25 @@ def _instance_norm(
 
 
 def _without_autocast(function: Any, *arguments: Any, **keywords: Any) -> Any:
-    """These only pick values, so float32 would gain nothing."""
     with torch.autocast("cpu", enabled=False):
         return function(*arguments, **keywords)
+
+
+def _convolve(dilation_at: int, function: Any, x: Tensor, *arguments: Any, **keywords: Any) -> Any:
+    dilation = keywords.get("dilation") or (arguments[dilation_at:] or [(1, 1, 1)])[0]
+    if torch.is_grad_enabled() and is_shallow(x.shape[2:], arguments[0].shape[2:], dilation):
+        return _without_autocast(function, x.float(), *arguments, **keywords).to(x.dtype)
+    return function(x, *arguments, **keywords)
 
 
 FASTER: dict[Any, Callable[..., Any]] = {
     Tensor.narrow: _narrow,
     Tensor.__getitem__: _index,
     F.instance_norm: _instance_norm,
-    F.max_pool3d: _without_autocast,
+    F.max_pool3d: _without_autocast,  # these two only pick values, so float32 would gain nothing
     F.pad: _without_autocast,
+    F.conv3d: partial(_convolve, 4),
+    F.conv_transpose3d: partial(_convolve, 6),
 }
 
 
