@@ -146,11 +146,15 @@ def test_the_tuned_engine_on_random_specs(seed):
         ("conv", (8, 1, 1), 3, 2),
         ("conv", (4, 4, 4), 5, 1),
         ("conv_transpose", (2, 4, 4), 5, 1),
+        ("conv", (200, 200), 3, 1),
+        ("conv_transpose", (100, 100), 3, 2),
     ],
 )
-def test_a_shallow_volume_has_true_gradients_in_bfloat16(backend, op, size, kernel, stride):
+def test_bfloat16_gradients_hold_on_shallow_volumes_and_large_planes(
+    backend, op, size, kernel, stride
+):
     window = f"kernel: {kernel}, stride: {stride}, padding: same"
-    row = f"{{op: {op}, filters: 16, {window}, bias: false}}"
+    row = f"{{op: {op}, filters: 16, {window}}}"
     text = f"name: a\ninputs: {{x: {[*size, 16]}}}\nlayers: [{row}]"
     measures = unetspec.loads(text)._compiled.measures()
     weights, x = random_weights(measures, np.random.default_rng(0)), noise(2, *size, 16)

@@ -4,7 +4,7 @@ from math import prod
 from typing import Any
 
 import tensorflow as tf
-from keras import layers
+from keras import layers, ops
 
 from unetspec.runtime.engines.masks import SHIFTS, long_mask
 from unetspec.runtime.engines.shallow import is_shallow
@@ -58,13 +58,29 @@ class Float32WhenShallow(layers.Layer):  # type: ignore[misc]
             self.dtype_policy = policy
 
 
+class PlainBias(layers.Layer):  # type: ignore[misc]
+    """BiasAdd's gradient is a running sum in bfloat16, which stalls. A plain sum's is exact."""
+
+    def call(self, inputs: Any) -> Any:
+        if isinstance(self, TRANSPOSED):
+            geometry = self.strides, self.padding, self.output_padding
+            y = ops.conv_transpose(inputs, self.kernel, *geometry, dilation_rate=self.dilation_rate)
+        else:
+            y = self.convolution_op(inputs, self.kernel)
+        return self.activation(tf.add(y, self.bias.value))
+
+
+TRANSPOSED = (layers.Conv1DTranspose, layers.Conv2DTranspose, layers.Conv3DTranspose)
+CONVOLUTIONS = (layers.Conv1D, layers.Conv2D, layers.Conv3D, *TRANSPOSED)
 FASTER = {layers.BatchNormalization: FusedBatchNormalization, layers.Dropout: CpuDropout}
 
 
 def speed_up(model: Any) -> None:
     for layer in model.layers:
-        own = type(layer)
-        if len(getattr(layer, "kernel_size", ())) == 3 and hasattr(layer, "dilation_rate"):
-            layer.__class__ = type(own.__name__, (Float32WhenShallow, own), {})
-        else:
-            layer.__class__ = FASTER.get(own, own)
+        own, mixins = type(layer), list[type]()
+        if layer.compute_dtype == "bfloat16":
+            if len(getattr(layer, "dilation_rate", ())) == 3:
+                mixins.append(Float32WhenShallow)
+            if own in CONVOLUTIONS and layer.use_bias:
+                mixins.append(PlainBias)
+        layer.__class__ = type(own.__name__, (*mixins, own), {}) if mixins else FASTER.get(own, own)
