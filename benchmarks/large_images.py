@@ -19,7 +19,7 @@ def errors(folder):
     from tests.prediction.exactness import in_blocks, job_on
     from tests.support import EXACT, noise
     from unetspec import load_model
-    from unetspec.runtime.verify import difference
+    from unetspec.verify import difference
 
     inputs.model(folder, "unet2d", 16)
     model, image = load_model(folder, **EXACT), noise(1200, 1200)

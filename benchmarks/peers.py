@@ -8,7 +8,7 @@ from monai.inferers import sliding_window_inference
 from torch import nn
 from torch.nn.utils import fuse_conv_bn_eval
 
-from unetspec.runtime.engines.openvino_runner import import_openvino
+from unetspec.engines.openvino import import_openvino
 
 LAYOUTS = {2: torch.channels_last, 3: torch.channels_last_3d}
 PAPER_TILE, PAPER_MARGIN = (132, 132, 116), 44

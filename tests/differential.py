@@ -4,7 +4,7 @@ import numpy as np
 
 from tests.random_specs import NORMS, Drawer, compiled
 from unetspec.analysis.cost import count_parameters, weight_shapes
-from unetspec.runtime.verify import TOLERANCE, both_engines, difference, random_weights, verify
+from unetspec.verify import TOLERANCE, both_engines, difference, random_weights, verify
 
 
 def other_size(measures, random):

@@ -12,13 +12,13 @@ import unetspec
 from unetspec.analysis.compiled import compile_spec
 from unetspec.api.network import Network
 from unetspec.diagnostics import SpecError
+from unetspec.engines import open_engine
+from unetspec.engines.base import REFERENCE
 from unetspec.reports.check import Report
-from unetspec.runtime.engines import open_engine
-from unetspec.runtime.engines.base import REFERENCE
-from unetspec.runtime.verify import random_weights
 from unetspec.spec.yaml_tree import decode
 from unetspec.store import folder as store
 from unetspec.store.record import Labels, Preprocessing, Record
+from unetspec.verify import random_weights
 
 ROOT = Path(__file__).parents[1]
 EXACT = {"device": "cpu", "precision": "float32"}

@@ -6,7 +6,7 @@ import torch
 
 import unetspec
 from tests.support import EXACT, TINY, noise, stored_model
-from unetspec.runtime.engines import torch_compiling
+from unetspec.engines.torch import compiling
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
@@ -30,7 +30,7 @@ def test_tiles_on_the_gpu_equal_the_cpu_within_a_budget(tmp_path):
 
 
 def test_compiled_training_with_cuda_graphs_learns(cells, tmp_path, monkeypatch, recwarn):
-    monkeypatch.setattr(torch_compiling, "WORTHWHILE_SECONDS", 0)
+    monkeypatch.setattr(compiling, "WORTHWHILE_SECONDS", 0)
     model = unetspec.loads(TINY).train(
         cells, tmp_path, backend="torch", steps=200, learning_rate=0.01
     )

@@ -7,10 +7,11 @@ from hypothesis import strategies as st
 import unetspec
 from tests.prediction.test_passes import random_spec
 from tests.support import EXACT, TINY, noise
-from unetspec.runtime.engines import open_engine, torch_compiling
-from unetspec.runtime.engines.base import REFERENCE, Placement
-from unetspec.runtime.engines.torch_cpu import TRANSPOSED, CpuDropout, SubpixelConvTranspose
-from unetspec.runtime.verify import difference, random_weights, small_size
+from unetspec.engines import open_engine
+from unetspec.engines.base import REFERENCE, Placement
+from unetspec.engines.torch import compiling
+from unetspec.engines.torch.cpu import TRANSPOSED, CpuDropout, SubpixelConvTranspose
+from unetspec.verify import difference, random_weights, small_size
 
 
 @given(
@@ -93,8 +94,8 @@ def test_a_long_run_compiles_or_goes_on_without(compiler, cells, tmp_path, monke
         return np.loadtxt(tmp_path / folder / "history.csv", delimiter=",", skiprows=1, usecols=2)
 
     expected = losses("eager")
-    monkeypatch.setattr(torch_compiling, "DEVICES", ("cpu",))
-    monkeypatch.setattr(torch_compiling, "WORTHWHILE_SECONDS", 0)
+    monkeypatch.setattr(compiling, "DEVICES", ("cpu",))
+    monkeypatch.setattr(compiling, "WORTHWHILE_SECONDS", 0)
     monkeypatch.setattr(torch, "compile", lambda model: compile(model, backend=backend))
     np.testing.assert_allclose(losses("compiled"), expected, rtol=1e-3)
     assert calls and any("without torch.compile" in str(w.message) for w in recwarn) == (
@@ -106,7 +107,7 @@ def test_a_long_run_compiles_or_goes_on_without(compiler, cells, tmp_path, monke
 def test_the_fast_keras_layers(shape):
     import keras
 
-    from unetspec.runtime.engines.keras_cpu import speed_up
+    from unetspec.engines.keras.cpu import speed_up
 
     x, results = 2 * noise(*shape) + 1, []
     for swap in (speed_up, id):

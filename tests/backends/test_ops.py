@@ -9,7 +9,7 @@ import unetspec
 from tests.backends import reference
 from tests.support import engine_for, noise, spec
 from unetspec.ir.ops import OPS
-from unetspec.runtime.verify import random_weights
+from unetspec.verify import random_weights
 
 SIZES = {1: (11,), 2: (7, 8), 3: (5, 6, 7)}
 

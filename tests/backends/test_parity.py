@@ -5,7 +5,7 @@ import torch
 import unetspec
 from tests.differential import compare
 from tests.support import TINY, engine_for, noise, spec, stored_model
-from unetspec.runtime.verify import both_engines, difference, random_weights
+from unetspec.verify import both_engines, difference, random_weights
 
 
 @pytest.mark.filterwarnings("ignore:You are using a softmax")

@@ -11,7 +11,7 @@ import unetspec
 from tests.random_specs import Drawer
 from tests.support import ROOT, noise, python, spec
 from unetspec.backends.torch.dialect import MODULE_ATTRIBUTES
-from unetspec.runtime.engines.base import run_source
+from unetspec.engines.base import run_source
 
 
 @pytest.mark.parametrize("name", unetspec.list_specs())

@@ -8,8 +8,8 @@ from tests.random_specs import GEOMETRY, Drawer, compiled
 from tests.support import report, spec
 from unetspec.analysis.cost import weight_shapes
 from unetspec.analysis.tiling import Tiling, tiling
-from unetspec.runtime.engines import open_engine
-from unetspec.runtime.engines.base import REFERENCE
+from unetspec.engines import open_engine
+from unetspec.engines.base import REFERENCE
 
 # Parameters and running statistics of the public implementations that the specs cite.
 PUBLISHED = {

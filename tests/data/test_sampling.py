@@ -4,12 +4,12 @@ from scipy import ndimage
 
 import unetspec
 from tests.support import TINY, blobs, noise, save, spec
+from unetspec.console import QUIET
 from unetspec.data.augmentation import warped
 from unetspec.data.labels import IGNORED
 from unetspec.data.layouts import DataSource
-from unetspec.runtime.console import QUIET
-from unetspec.runtime.training import setup
 from unetspec.spec.training import settings_of
+from unetspec.train import setup
 
 
 def sampler(folder, masks, text=TINY, patch=(32, 32), **flags):

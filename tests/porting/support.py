@@ -7,9 +7,9 @@ import torch
 
 import unetspec
 from tests.support import noise
-from unetspec.runtime.engines import open_engine
-from unetspec.runtime.engines.base import REFERENCE
-from unetspec.runtime.verify import difference, small_size
+from unetspec.engines import open_engine
+from unetspec.engines.base import REFERENCE
+from unetspec.verify import difference, small_size
 
 
 def outputs(model, *inputs, backend="torch"):

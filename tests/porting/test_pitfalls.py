@@ -8,7 +8,7 @@ import unetspec
 from tests.porting.support import outputs
 from tests.porting.test_keras import imported, keras  # noqa: F401
 from tests.support import spec, stored_model
-from unetspec.runtime.engines.onnx_runtime import onnx_runner
+from unetspec.engines.onnx_runtime import onnx_runner
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

@@ -9,9 +9,9 @@ from tests.support import noise, stored_model
 from unetspec.analysis.tiling import Tiling
 from unetspec.data.axes import arrange
 from unetspec.data.stored import held
-from unetspec.runtime.prediction.job import plan_job
-from unetspec.runtime.prediction.tiles import ExactTiler
-from unetspec.runtime.verify import difference
+from unetspec.predict.job import plan_job
+from unetspec.predict.tiles import ExactTiler
+from unetspec.verify import difference
 
 LARGEST = {1: 600, 2: 120, 3: 44}
 

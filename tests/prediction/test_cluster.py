@@ -8,8 +8,8 @@ import zarr
 from distributed import Client, LocalCluster
 
 from tests.support import TINY, noise, stored_model
-from unetspec.runtime.prediction.planner import Budget
-from unetspec.runtime.prediction.predictor import Predictor
+from unetspec.predict.planner import Budget
+from unetspec.predict.predictor import Predictor
 
 
 def test_a_job_survives_the_loss_of_a_worker(tmp_path, monkeypatch):

@@ -8,9 +8,9 @@ from PIL import Image
 
 import unetspec
 from tests.support import TINY, noise, save, spec, stored_model
-from unetspec.runtime.prediction.job import Job
-from unetspec.runtime.prediction.planner import Budget
-from unetspec.runtime.prediction.predictor import Predictor
+from unetspec.predict.job import Job
+from unetspec.predict.planner import Budget
+from unetspec.predict.predictor import Predictor
 from unetspec.store.record import Labels
 
 VOLUMES = spec("op: conv, filters: 3, kernel: 3, padding: same", shape="[8, 8, 8, 1]")
@@ -220,7 +220,7 @@ def test_an_interrupted_job_leaves_no_output_and_zarr_resumes(
         return scores(self, *arguments)
 
     monkeypatch.setattr(Job, "scores", counted)
-    monkeypatch.setattr("unetspec.runtime.prediction.predictor.CPU_BATCH_PIXELS", 1)
+    monkeypatch.setattr("unetspec.predict.predictor.CPU_BATCH_PIXELS", 1)
     with pytest.raises(KeyboardInterrupt):
         model.predict_files(source, out)
     assert not out.exists()

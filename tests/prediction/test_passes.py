@@ -10,12 +10,12 @@ from tests.random_specs import NORMS, Drawer, compiled
 from tests.support import TINY, noise, python, spec, stored_model
 from unetspec.analysis.cost import count_macs
 from unetspec.analysis.measures import Measures
+from unetspec.engines import open_engine
+from unetspec.engines.base import REFERENCE, Placement
+from unetspec.engines.runners import open_runner
 from unetspec.passes.inference import PASSES, for_inference
 from unetspec.passes.weighted import Weighted
-from unetspec.runtime.engines import open_engine
-from unetspec.runtime.engines.base import REFERENCE, Placement
-from unetspec.runtime.engines.runners import open_runner
-from unetspec.runtime.verify import compare_outputs, random_weights, two_sizes
+from unetspec.verify import compare_outputs, random_weights, two_sizes
 
 
 def random_spec(seed):

@@ -6,9 +6,9 @@ import unetspec
 from tests.prediction import exactness
 from tests.prediction.exactness import in_blocks, job_on
 from tests.support import ROOT, TINY, noise, spec, stored_model
-from unetspec.runtime.prediction.planner import Budget
-from unetspec.runtime.verify import difference
+from unetspec.predict.planner import Budget
 from unetspec.store.record import Preprocessing, Training
+from unetspec.verify import difference
 
 
 def bundled(folder, name):

@@ -5,8 +5,8 @@ import torch.nn.functional as F
 
 from tests.support import noise
 from unetspec.data.labels import IGNORED
-from unetspec.runtime.engines import engine_class
-from unetspec.runtime.training.losses import ImageLoss, LabelLoss
+from unetspec.engines import engine_class
+from unetspec.train.losses import ImageLoss, LabelLoss
 
 LABELS = np.random.default_rng(0).integers(0, 3, (2, 6, 7, 1)).astype(np.uint8)
 
@@ -15,12 +15,12 @@ LABELS = np.random.default_rng(0).integers(0, 3, (2, 6, 7, 1)).astype(np.uint8)
 def value(backend):
     engine_class(backend)
     if backend == "torch":
-        from unetspec.runtime.engines.torch_trainer import TorchMath
+        from unetspec.engines.torch.trainer import TorchMath
 
         return lambda loss, *arrays: float(
             loss(TorchMath(torch.device("cpu")), *map(torch.tensor, arrays))
         )
-    from unetspec.runtime.engines.keras_trainer import KerasMath, ops
+    from unetspec.engines.keras.trainer import KerasMath, ops
 
     return lambda loss, *arrays: float(loss(KerasMath(), *map(ops.convert_to_tensor, arrays))[0])
 

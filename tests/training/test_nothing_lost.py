@@ -22,7 +22,7 @@ def same_weights(a, b):
 INTERRUPTED = """
 import signal, sys
 from tests.training.test_train import train
-from unetspec.runtime.training.loop import Loop
+from unetspec.train.loop import Loop
 
 def interrupted(self, *arguments, step=Loop._step):
     if self.progress.step == 2:

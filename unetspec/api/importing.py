@@ -68,8 +68,8 @@ def from_torch(
 ) -> Model:
     """Traces an nn.Module on an example input, or a tuple of them, and checks the result."""
     from unetspec.extras import missing_extra
+    from unetspec.finish_import import check_against
     from unetspec.importers.networks import finished
-    from unetspec.runtime.adopt import check_against
 
     with missing_extra("torch", "`from_torch`"):
         from unetspec.importers.torch.module import examples_of, import_module, run_module
@@ -89,6 +89,6 @@ def _opened(
         if labels is not None or normalise:
             raise UsageError("--labels and --normalise are for a network with weights")
         return network
-    from unetspec.runtime.adopt import adopted
+    from unetspec.finish_import import adopted
 
     return Model(adopted(network._compiled, imported, labels, normalise), {})

@@ -16,13 +16,13 @@ if TYPE_CHECKING:
 
     from unetspec.api.network import Network
     from unetspec.data.stored import Array
-    from unetspec.runtime.engines.base import Runner
-    from unetspec.runtime.evaluate import Evaluation
-    from unetspec.runtime.export import Export
-    from unetspec.runtime.prediction.planner import Mode
-    from unetspec.runtime.prediction.predictor import Predictor
-    from unetspec.runtime.verify import Verification
+    from unetspec.engines.base import Runner
+    from unetspec.evaluate import Evaluation
+    from unetspec.export import Export
+    from unetspec.predict.planner import Mode
+    from unetspec.predict.predictor import Predictor
     from unetspec.store.folder import StoredModel
+    from unetspec.verify import Verification
 
 TILING_MODES = ("auto", "exact", "blend")
 
@@ -94,13 +94,13 @@ class Model:
         self, to: str, out: PathLike, *, optimize: bool = False, overwrite: bool = False
     ) -> Export:
         """Writes it for `torch`, `keras` or `onnx`, and compares what was written with it."""
-        from unetspec.runtime.export import export
+        from unetspec.export import export
 
         return export(self._stored, to, Path(out), optimize, overwrite)
 
     def _predictor(self, given: PredictOptions) -> Predictor:
-        from unetspec.runtime.engines.base import Placement
-        from unetspec.runtime.prediction.predictor import (
+        from unetspec.engines.base import Placement
+        from unetspec.predict.predictor import (
             Options,
             Predictor,
             open_network,
@@ -137,8 +137,8 @@ class Model:
 
         from unetspec.data.axes import arrange
         from unetspec.data.stored import held
-        from unetspec.runtime.prediction.job import plan_job
-        from unetspec.runtime.prediction.output import remarks
+        from unetspec.predict.job import plan_job
+        from unetspec.predict.output import remarks
 
         predictor, array = self._predictor(options), np.asarray(image)
         if array.dtype.kind not in "biuf" or not array.ndim or not array.size:
@@ -169,16 +169,16 @@ class Model:
         **options: Unpack[PredictOptions],
     ) -> list[Path]:
         """A file or a folder. If any file fails, raises PredictionError after doing the rest."""
-        from unetspec.runtime.console import Console
-        from unetspec.runtime.prediction.stream import predict_files
-        from unetspec.runtime.prediction.targets import find_tasks
+        from unetspec.console import Console
+        from unetspec.predict.stream import predict_files
+        from unetspec.predict.targets import find_tasks
 
         predictor, console = self._predictor(options), Console(quiet)
         tasks = find_tasks(predictor, Path(input), Path(out), overwrite)
         if scheduler is None:
             outputs = predict_files(self._stored, predictor, tasks, console)
         else:
-            from unetspec.runtime.prediction.cluster import predict_on_cluster
+            from unetspec.predict.cluster import predict_on_cluster
 
             device = (self._defaults | options).get("device", "auto")
             outputs = predict_on_cluster(
@@ -193,8 +193,8 @@ class Model:
 
     def plan(self, input: PathLike, out: PathLike, **options: Unpack[PredictOptions]) -> list[str]:
         """What `predict_files` would do with each file, with its time and memory."""
-        from unetspec.runtime.prediction.estimate import describe_plans
-        from unetspec.runtime.prediction.targets import find_tasks
+        from unetspec.predict.estimate import describe_plans
+        from unetspec.predict.targets import find_tasks
 
         predictor = self._predictor(options)
         return list(describe_plans(predictor, find_tasks(predictor, Path(input), Path(out), True)))
@@ -208,16 +208,16 @@ class Model:
         quiet: bool = False,
         **options: Unpack[PredictOptions],
     ) -> Evaluation:
+        from unetspec.console import Console
         from unetspec.data.layouts import DataSource
-        from unetspec.runtime.console import Console
-        from unetspec.runtime.evaluate import evaluate
+        from unetspec.evaluate import evaluate
 
         source = DataSource(*map(optional_path, (data, images, labels)))
         return evaluate(self._predictor(options), source, Console(quiet))
 
     def verify(self, input: SizeLike | None = None, *, seed: int = 0) -> Verification:
         """Compares the backends on this model's weights."""
-        from unetspec.runtime.verify import verify
+        from unetspec.verify import verify
 
         compiled = self._stored.compiled
         return verify(
@@ -227,8 +227,8 @@ class Model:
     def build(self, backend: str = "torch") -> Any:
         """The generated model with these weights, on the CPU. It does no preprocessing."""
         from unetspec.backends import checked_backend
-        from unetspec.runtime.engines import open_engine
-        from unetspec.runtime.engines.base import REFERENCE
+        from unetspec.engines import open_engine
+        from unetspec.engines.base import REFERENCE
 
         engine = open_engine(self._stored.compiled.measures(), checked_backend(backend), REFERENCE)
         engine.set_weights(self.weights)

@@ -31,7 +31,7 @@ from unetspec.spec.yaml_tree import decode
 if TYPE_CHECKING:
     from unetspec.analysis.measures import Measures
     from unetspec.reports.diff import Diff
-    from unetspec.runtime.verify import Verification
+    from unetspec.verify import Verification
 
 TRAIN_FLAGS = {key: field for key, field in TrainSettings.model_fields.items() if key != "outputs"}
 
@@ -127,8 +127,8 @@ class Network:
     def build(self, backend: str = "torch") -> Any:
         """What the generated source's `build_model()` returns."""
         from unetspec.backends import checked_backend
-        from unetspec.runtime.engines import engine_class
-        from unetspec.runtime.engines.base import run_source
+        from unetspec.engines import engine_class
+        from unetspec.engines.base import run_source
 
         source = self.generate(backend)
         engine_class(checked_backend(backend))
@@ -136,7 +136,7 @@ class Network:
 
     def verify(self, input: SizeLike | None = None, *, seed: int = 0) -> Verification:
         """Compares the backends on the same random weights."""
-        from unetspec.runtime.verify import verify
+        from unetspec.verify import verify
 
         return verify(
             self._compiled, size_of(self._compiled.graph, input, "the input size"), None, seed
@@ -160,12 +160,12 @@ class Network:
         **settings: object,
     ) -> Model:
         """Trains into the folder `out`. `settings` are those of a spec's `train` section."""
+        from unetspec.console import Console
         from unetspec.data.layouts import DataSource
-        from unetspec.runtime.console import Console
-        from unetspec.runtime.engines import choose_backend
-        from unetspec.runtime.engines.base import Placement
-        from unetspec.runtime.training.start import choose_start
-        from unetspec.runtime.training.train import Run, train
+        from unetspec.engines import choose_backend
+        from unetspec.engines.base import Placement
+        from unetspec.train.job import Run, train
+        from unetspec.train.start import choose_start
 
         console = Console(quiet or os.environ.get("RANK", "0") != "0")
         flags, placement = train_flags(settings), Placement(device, precision)

@@ -56,9 +56,9 @@ def demo(
 ) -> str:
     """Checks, generates, trains and predicts. Returns a summary that names the picture."""
     from unetspec.atomic import write_atomically
+    from unetspec.console import Console
     from unetspec.data.synthetic import write_cells
-    from unetspec.runtime.console import Console
-    from unetspec.runtime.engines import choose_backend, engine_class
+    from unetspec.engines import choose_backend, engine_class
 
     folder, console, chosen = Path(out), Console(), choose_backend(backend)
     engine_class(chosen)

@@ -1,0 +1,53 @@
+"""Chooses what runs a trained network: the fastest that is installed, unless one is asked for."""
+
+import platform
+from importlib.util import find_spec
+
+from unetspec.analysis.measures import Measures
+from unetspec.diagnostics import UsageError
+from unetspec.engines import choose_backend, open_engine
+from unetspec.engines.base import Arrays, Placement, Runner
+from unetspec.extras import missing_extra
+from unetspec.hardware import cpu_precision, nvidia_gpus
+from unetspec.ir.ops import GlobalPool, MaxUnpool, Resampling
+from unetspec.passes.inference import for_inference
+
+
+def open_runner(
+    measures: Measures,
+    weights: Arrays,
+    wanted: str | None,
+    preferred: str | None,
+    placement: Placement,
+) -> Runner:
+    """`preferred` is the framework to take if both are installed and OpenVINO does not suit."""
+    measures, weights = for_inference(measures, weights)
+    obstacle = _openvino_obstacle(measures, placement)
+    has_gpu = placement.device == "auto" and (nvidia_gpus() or platform.system() == "Darwin")
+    if wanted == "openvino" and obstacle:
+        raise UsageError(f"OpenVINO {obstacle}")
+    if wanted == "openvino" or not (
+        wanted or obstacle or has_gpu or not all(map(find_spec, ("openvino", "onnx")))
+    ):
+        with missing_extra("openvino", "the openvino backend"):
+            from unetspec.engines.openvino import OpenVinoRunner
+
+            return OpenVinoRunner(measures, weights, placement.precision)
+    engine = open_engine(measures, choose_backend(wanted, preferred), placement)
+    engine.set_weights(weights)
+    engine.for_prediction()
+    return engine
+
+
+def _openvino_obstacle(measures: Measures, placement: Placement) -> str | None:
+    if placement.device not in ("auto", "cpu"):
+        return "is used on the CPU only"
+    if placement.precision not in ("auto", "float32", cpu_precision()):
+        return f"has no {placement.precision} on this processor"
+    # It lacks the first. On random specs, version 2026.5 got some uses of the others wrong.
+    for node, op in measures.graph.ops():
+        rank = measures.inference.shapes[node.path].rank
+        is_linear_1d = isinstance(op, Resampling) and op.mode == "linear" and rank == 1
+        if isinstance(op, MaxUnpool | GlobalPool) or is_linear_1d or not rank:
+            return f"is not used for `{node.path}` ({op.kind})"
+    return None

@@ -1,1 +1,0 @@
-"""Runs generated source: training, prediction, scoring and verification."""

@@ -1,0 +1,207 @@
+"""Shows that both backends compute the same function, op by op and as a whole."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from unetspec.analysis.compiled import Compiled
+from unetspec.analysis.cost import weights_of
+from unetspec.analysis.measures import Measures
+from unetspec.analysis.shapes import Sized, nominal_sizes
+from unetspec.analysis.valid_sizes import nearest_working
+from unetspec.backends import BACKENDS
+from unetspec.diagnostics import UnetspecError, shape_text
+from unetspec.engines import open_engine
+from unetspec.engines.base import REFERENCE, Array, Arrays, Engine
+from unetspec.ir.graph import Graph
+from unetspec.ir.ops import ConvTranspose, Linear, MaxUnpool, Prelu
+from unetspec.passes import isolate_ops
+from unetspec.reports.text import aligned
+
+TOLERANCE = 1e-4
+SMALL_SIZE = {1: 128, 2: 32, 3: 16}
+BATCH = 2
+MOST_WEIGHED = 20_000  # positions
+
+
+class Difference(NamedTuple):
+    """The largest difference, relative to the largest value."""
+
+    path: str
+    op: str
+    output: float
+    gradient: float | None = None
+
+    @property
+    def ok(self) -> bool:
+        return self.output <= TOLERANCE and (self.gradient or 0) <= TOLERANCE
+
+
+@dataclass(frozen=True)
+class Verification:
+    sizes: tuple[int, ...]
+    rows: Sequence[Difference]
+    outputs: Sequence[Difference]
+
+    @property
+    def first_difference(self) -> Difference | None:
+        return next((row for row in (*self.rows, *self.outputs) if not row.ok), None)
+
+    @property
+    def ok(self) -> bool:
+        return self.first_difference is None
+
+    def __str__(self) -> str:
+        table = [("row", "op", "output", "gradient", "")]
+        for row in (*self.rows, *self.outputs):
+            gradient = "" if row.gradient is None else f"{row.gradient:.1e}"
+            table.append(
+                (row.path, row.op, f"{row.output:.1e}", gradient, "" if row.ok else "differs")
+            )
+        where = f" at {shape_text(self.sizes)}" if self.sizes else ""
+        if first := self.first_difference:
+            verdict = f"PyTorch and Keras differ{where}, first in `{first.path}` ({first.op})"
+        else:
+            verdict = f"PyTorch and Keras agree{where} to {TOLERANCE:g}, in outputs and gradients"
+        return f"{aligned(table)}\n\n{verdict}"
+
+
+def verify(
+    compiled: Compiled,
+    sizes: tuple[int, ...] | None = None,
+    weights: Arrays | None = None,
+    seed: int = 0,
+) -> Verification:
+    measures = compiled.checked()
+    if sizes is not None:
+        compiled.checked(sizes)
+    random = np.random.default_rng(seed)
+    sizes = small_size(measures) if sizes is None else sizes
+    sized = measures.inference.at(sizes)
+    weights = weights or random_weights(measures, random)
+    rows = [row for graph in isolate_ops(sized) for row in _each_op(graph, weights, random)]
+    return Verification(sizes, rows, _whole_network(measures, sized, weights, random))
+
+
+def small_size(measures: Measures) -> tuple[int, ...]:
+    """Quick to run, and odd on every other axis where the network allows it."""
+    rank = len(measures.axes)
+    least = [
+        max(SMALL_SIZE[rank], 2 * axis.runs.period if axis and axis.runs else 0)
+        for axis in measures.axes
+    ]
+    odd = tuple(
+        (axis and axis.runs and axis.runs.at_least(max(n, axis.runs.min) + (index + 1) % 2)) or n
+        for index, (axis, n) in enumerate(zip(measures.axes, least, strict=True))
+    )
+    for sizes in (
+        odd,
+        nearest_working(measures.inference, measures.axes, odd),
+        measures.sized.sizes,
+    ):
+        if sizes is not None and None not in sizes and not measures.inference.at(sizes).failures:
+            return tuple(size or 0 for size in sizes)
+    raise UnetspecError("found no small size at which the network runs; give one with --input")
+
+
+def two_sizes(measures: Measures) -> list[tuple[int, ...]]:
+    """A small size and, if the network takes one, another that is a little larger."""
+    first = small_size(measures)
+    larger = tuple(
+        (axis and axis.runs and axis.runs.at_least(n + 1)) or n
+        for axis, n in zip(measures.axes, first, strict=True)
+    )
+    return [*dict.fromkeys([first, first if measures.inference.at(larger).failures else larger])]
+
+
+def random_weights(measures: Measures, random: np.random.Generator) -> dict[str, Array]:
+    """Weights that keep activations near unit scale, with no norm left at its neutral start."""
+    weights = {}
+    for node, op in measures.graph.ops():
+        for name, shape, _ in weights_of(measures.inference, node):
+            values = random.standard_normal(shape, np.float32)
+            if isinstance(op, Linear) and name == "weight":
+                fan_in = prod(shape) // shape[isinstance(op, ConvTranspose)]
+                values *= np.float32((1.5 / fan_in) ** 0.5)
+            elif name == "running_var" or (name == "weight" and not isinstance(op, Prelu)):
+                values = np.exp(values / 4)
+            else:
+                values /= 4
+            weights[f"{node.path}.{name}"] = values
+    return weights
+
+
+def with_flat_regions(shape: Sequence[int], random: np.random.Generator) -> Array:
+    """Noise with exact zeros and ties, where gradients are a matter of convention."""
+    values = random.standard_normal((BATCH, *shape), np.float32)
+    values[0] = np.round(values[0])
+    values[0, : shape[0] // 2] = 0
+    return values
+
+
+def _cotangent(shape: Sequence[int], random: np.random.Generator) -> Array:
+    """Sparse on a large image, where a weight's gradient would else be mostly a test of summing."""
+    positions = (BATCH, *shape[:-1], 1)
+    weighed = random.random(positions) < MOST_WEIGHED / prod(positions)
+    return np.asarray(random.standard_normal((BATCH, *shape), np.float32) * weighed)
+
+
+def difference(a: Array, b: Array, floor: float = 1e-6) -> float:
+    if a.shape != b.shape or not (np.isfinite(a).all() and np.isfinite(b).all()):
+        return float("inf")
+    return float(np.abs(a - b).max() / max(np.abs(a).max(), floor))
+
+
+def both_engines(measures: Measures, weights: Arrays) -> Iterator[Engine]:
+    for backend in BACKENDS:
+        engine = open_engine(measures, backend, REFERENCE)
+        engine.set_weights(weights)
+        yield engine
+
+
+def _each_op(graph: Graph, weights: Arrays, random: np.random.Generator) -> Iterator[Difference]:
+    """Each op gets the same inputs on both backends, so that rounding cannot build up."""
+    measures = Measures(graph, nominal_sizes(graph))
+    inputs = [with_flat_regions(measures.sized.concrete(name), random) for name in graph.inputs]
+    cotangents = {path: _cotangent(measures.sized.concrete(path), random) for path in graph.outputs}
+    a, b = (engine.gradients(inputs, cotangents) for engine in both_engines(measures, weights))
+    by_input = dict(zip(graph.inputs, zip(a.inputs, b.inputs, strict=True), strict=True))
+    for node, op in graph.ops():
+        keys = (f"{node.path}.{weight.name}" for weight in weights_of(measures.inference, node))
+        pairs = [by_input[name] for name in node.inputs]
+        pairs += [(a.weights[key], b.weights[key]) for key in keys if key in a.weights]
+        # The inputs have unit scale, so a far smaller result is only what cancellation left.
+        gradient = max(difference(*pair, floor=1) for pair in pairs)
+        yield Difference(
+            node.path, op.kind, difference(a.outputs[node.path], b.outputs[node.path], 1), gradient
+        )
+
+
+def _whole_network(
+    measures: Measures, sized: Sized, weights: Arrays, random: np.random.Generator
+) -> list[Difference]:
+    """The very source that `generate` writes."""
+    engines = list(both_engines(measures, weights))
+    found = compare_outputs(sized, lambda x: (engines[0].run(*x), engines[1].run(*x)), random)
+    return [Difference(name, "whole network", value) for name, value in found.items()]
+
+
+def compare_outputs(
+    sized: Sized,
+    both: Callable[[Sequence[Array]], tuple[Arrays, Arrays]],
+    random: np.random.Generator,
+    batch: int = 1,
+) -> dict[str, float]:
+    """The difference in each output, on noise."""
+    # Rounding can tip a near tie between two maxima, which an unpool turns into a jump.
+    tries = 5 if any(isinstance(op, MaxUnpool) for _, op in sized.graph.ops()) else 1
+    for _ in range(tries):
+        shapes = map(sized.concrete, sized.graph.inputs)
+        a, b = both([random.standard_normal((batch, *shape), np.float32) for shape in shapes])
+        found = {name: difference(a[name], b[name]) for name in a}
+        if max(found.values()) <= TOLERANCE:
+            break
+    return found
