@@ -8,6 +8,7 @@ from typing import ClassVar, Literal, NamedTuple
 from pydantic import BaseModel, ConfigDict
 
 from unetspec.diagnostics import counted
+from unetspec.ir.ops.effects import Effect
 from unetspec.ir.ops.rules import OpError, Rules, Shape
 
 
@@ -83,6 +84,10 @@ class Op(BaseModel):
     def footprints(self, axis: int, sizes: Sequence[int], size: int) -> Sequence[Footprint | None]:
         """One for each input, given their sizes and the output's. None if only its size is read."""
         return [IN_PLACE] * len(sizes)
+
+    def effect(self) -> Effect:
+        """What it does to its inputs' values."""
+        raise NotImplementedError
 
     def check_rank(self, rank: int) -> None:
         if self.needs_axes and not rank:

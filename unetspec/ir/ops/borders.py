@@ -7,6 +7,7 @@ from pydantic import Field
 
 from unetspec.ir.arguments import Amounts, Offsets, on_axis, one_of, sides_on_axis
 from unetspec.ir.ops.base import Footprint, Op, same_rank, shifted
+from unetspec.ir.ops.effects import Effect
 from unetspec.ir.ops.rules import OpError, Rules, Shape
 from unetspec.ir.sizes import Size
 
@@ -67,6 +68,9 @@ class Crop(Border):
         if self.like is not None and self.offset is None:
             rules.centred_crop(axis, size - result)
 
+    def effect(self) -> Effect:
+        return Effect("picks_positions")
+
 
 class Pad(Border):
     """Adds borders. A centred pad adds the odd pixel at the end."""
@@ -85,3 +89,6 @@ class Pad(Border):
             for side in (before, result - size - before):
                 problem = "its input has size {have}, but reflecting that far needs {need}"
                 rules.at_least(axis, size, side + 1, problem)
+
+    def effect(self) -> Effect:
+        return Effect("picks_positions", zeros=self.mode == "zeros")

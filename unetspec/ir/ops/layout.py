@@ -8,6 +8,7 @@ from pydantic import Field
 from unetspec.diagnostics import shape_text
 from unetspec.ir.arguments import Count, Counts, FixedShape, Index, on_axis
 from unetspec.ir.ops.base import Footprint, Op, enlarged
+from unetspec.ir.ops.effects import Effect
 from unetspec.ir.ops.rules import OpError, Rules, Shape
 from unetspec.ir.sizes import Size
 
@@ -20,6 +21,9 @@ class Flatten(Op):
 
     def infer(self, inputs: Sequence[Shape], rules: Rules) -> Shape:
         return Shape((), inputs[0].channels, flattened=inputs[0].sizes)
+
+    def effect(self) -> Effect:
+        return Effect("regroups")
 
 
 class Reshape(Op):
@@ -38,6 +42,9 @@ class Reshape(Op):
             raise OpError("fixed-size", problem, "shape")
         rules.product(source.sizes, values // source.channels, True, problem)
         return Shape(tuple(map(Size, self.shape[:-1])), self.shape[-1])
+
+    def effect(self) -> Effect:
+        return Effect("regroups")
 
 
 class PixelShuffle(Op):
@@ -61,6 +68,9 @@ class PixelShuffle(Op):
     def footprints(self, axis: int, sizes: Sequence[int], size: int) -> list[Footprint]:
         return [enlarged(on_axis(self.factor, axis))]
 
+    def effect(self) -> Effect:
+        return Effect("regroups")
+
 
 class SliceChannels(Op):
     """Keeps the channels from `start` up to, but without, `stop`."""
@@ -78,3 +88,6 @@ class SliceChannels(Op):
             message = f"it cannot keep {self.start} to {stop} of {source.channels} channels"
             raise OpError("channel-mismatch", message, "stop")
         return Shape(source.sizes, stop - self.start)
+
+    def effect(self) -> Effect:
+        return Effect("regroups")

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from unetspec.ir.arguments import Count, Counts, Flag, Offsets, Padding, on_axis, one_of
 from unetspec.ir.ops.base import Footprint, Op, Weight, learned
+from unetspec.ir.ops.effects import Effect
 from unetspec.ir.ops.rules import OpError, Rules, Shape
 from unetspec.ir.ops.window import Window, split
 
@@ -34,6 +35,9 @@ class Linear(Op):
 
     def macs(self, source: Sequence[int], result: Sequence[int]) -> int:
         return self._kernel_size(source) * prod(result[:-1])
+
+    def effect(self) -> Effect:
+        return Effect("computes")
 
 
 class Convolution(Linear):

@@ -9,6 +9,7 @@ from pydantic import Field
 from unetspec.diagnostics import listed
 from unetspec.ir.arguments import one_of
 from unetspec.ir.ops.base import Footprint, Op, same_rank, shifted
+from unetspec.ir.ops.effects import Effect
 from unetspec.ir.ops.rules import OpError, Rules, Shape
 from unetspec.ir.sizes import Size, smaller
 
@@ -66,6 +67,9 @@ class Concat(Merge):
     def channels(self, counts: Sequence[int]) -> int:
         return sum(counts)
 
+    def effect(self) -> Effect:
+        return Effect("concatenates")
+
 
 class Arithmetic(Merge):
     symbol: ClassVar[str]
@@ -90,6 +94,9 @@ class Add(Arithmetic):
     kind = "add"
     symbol = "+"
 
+    def effect(self) -> Effect:
+        return Effect("adds")
+
 
 class Subtract(Arithmetic):
     """The first input less the second, broadcast as for `add`."""
@@ -98,9 +105,15 @@ class Subtract(Arithmetic):
     symbol = "-"
     arity = (2, 2)
 
+    def effect(self) -> Effect:
+        return Effect("subtracts")
+
 
 class Multiply(Arithmetic):
     """The product, broadcast as for `add`."""
 
     kind = "multiply"
     symbol = "*"
+
+    def effect(self) -> Effect:
+        return Effect("multiplies")

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from unetspec.ir.arguments import Count, Flag, Positive, Share
 from unetspec.ir.ops.base import Op, Weight, learned
+from unetspec.ir.ops.effects import Effect
 from unetspec.ir.ops.rules import OpError, Rules, Shape
 
 ONE_VALUE = "it would normalise a single value, which leaves only zeros"
@@ -23,6 +24,9 @@ class Norm(Op):
     def weights(self, channels: int, rank: int) -> tuple[Weight, ...]:
         names = ("weight", "bias") if self.affine else ()
         return tuple(learned(name, (channels,), self.frozen) for name in names)
+
+    def effect(self) -> Effect:
+        return Effect("computes")
 
 
 class BatchNorm(Norm):

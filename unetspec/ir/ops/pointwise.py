@@ -4,16 +4,23 @@ from pydantic import Field
 
 from unetspec.ir.arguments import Flag, NotNegative, Rate, Real
 from unetspec.ir.ops.base import Op, Weight, learned
+from unetspec.ir.ops.effects import Effect
 
 
 class Activation(Op):
     keeps_shape = True
+
+    def effect(self) -> Effect:
+        return Effect("activates", activation="other")
 
 
 class Relu(Activation):
     """max(x, 0)."""
 
     kind = "relu"
+
+    def effect(self) -> Effect:
+        return Effect("activates", activation="relu")
 
 
 class Relu6(Activation):
@@ -78,11 +85,17 @@ class Sigmoid(Activation):
 
     kind = "sigmoid"
 
+    def effect(self) -> Effect:
+        return Effect("activates", activation="sigmoid")
+
 
 class Tanh(Activation):
     """The hyperbolic tangent."""
 
     kind = "tanh"
+
+    def effect(self) -> Effect:
+        return Effect("activates", activation="tanh")
 
 
 class Softmax(Activation):
@@ -90,11 +103,17 @@ class Softmax(Activation):
 
     kind = "softmax"
 
+    def effect(self) -> Effect:
+        return Effect("activates", activation="softmax")
+
 
 class LogSoftmax(Activation):
     """The logarithm of the softmax over the channels."""
 
     kind = "log_softmax"
+
+    def effect(self) -> Effect:
+        return Effect("activates", activation="log_softmax")
 
 
 class Dropout(Op):
@@ -107,6 +126,9 @@ class Dropout(Op):
     rate: Rate = Field(description="The share that is dropped.")
     spatial: Flag = Field(False, description="Whether whole channels drop.")
 
+    def effect(self) -> Effect:
+        return Effect("picks_positions")
+
 
 class Rescale(Op):
     """x · factor + offset."""
@@ -117,3 +139,6 @@ class Rescale(Op):
 
     factor: Real = Field(1.0, description="Multiplies the input.")
     offset: Real = Field(0.0, description="Is added afterwards.")
+
+    def effect(self) -> Effect:
+        return Effect("rescales", factor=self.factor, offset=self.offset)

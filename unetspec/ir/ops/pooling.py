@@ -6,6 +6,7 @@ from pydantic import Field, InstanceOf
 
 from unetspec.ir.arguments import Counts, Flag, Padding, PerAxis, on_axis
 from unetspec.ir.ops.base import Footprint, Op, same_rank
+from unetspec.ir.ops.effects import Effect
 from unetspec.ir.ops.linear import PADDING_HELP
 from unetspec.ir.ops.rules import OpError, Rules, Shape
 from unetspec.ir.ops.window import Window
@@ -53,11 +54,20 @@ class MaxPool(Pool):
 
     kind = "max_pool"
 
+    def effect(self) -> Effect:
+        return Effect("takes_maxima")
+
 
 class AvgPool(Pool):
     """Each window's mean. Numeric padding counts as zeros; `same` padding does not count."""
 
     kind = "avg_pool"
+
+    def effect(self) -> Effect:
+        if isinstance(self.padding, str):
+            return Effect("averages")
+        sides = self.padding if isinstance(self.padding, tuple) else (self.padding,)
+        return Effect("averages", zeros=any(side not in (0, (0, 0)) for side in sides))
 
 
 class MaxUnpool(Op):
@@ -88,6 +98,9 @@ class MaxUnpool(Op):
         back = window.transposed_footprint(before=-window.footprint(size).taps(0)[0])
         return [back, back, None]
 
+    def effect(self) -> Effect:
+        return Effect("picks_values", zeros=True)
+
 
 class GlobalPool(Op):
     needs_axes = True
@@ -104,8 +117,14 @@ class GlobalAvgPool(GlobalPool):
 
     kind = "global_avg_pool"
 
+    def effect(self) -> Effect:
+        return Effect("averages")
+
 
 class GlobalMaxPool(GlobalPool):
     """Each channel's largest value in the whole image."""
 
     kind = "global_max_pool"
+
+    def effect(self) -> Effect:
+        return Effect("takes_maxima")

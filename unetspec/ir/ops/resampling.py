@@ -9,6 +9,7 @@ from pydantic import Field
 
 from unetspec.ir.arguments import Counts, Flag, on_axis, one_of
 from unetspec.ir.ops.base import Footprint, Op, same_rank
+from unetspec.ir.ops.effects import Effect
 from unetspec.ir.ops.rules import OpError, Rules, Shape
 from unetspec.ir.sizes import Size
 
@@ -44,6 +45,9 @@ class Resampling(Op):
         common = 1 if self.align_corners else gcd(source, size)
         centre = Fraction(source - size, 2 * size)
         return [Footprint(taps, centre, size // common, source // common), *[None] * len(sizes[1:])]
+
+    def effect(self) -> Effect:
+        return Effect("picks_positions" if self.mode == "nearest" else "averages")
 
 
 class Upsample(Resampling):
