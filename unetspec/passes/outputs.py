@@ -35,7 +35,7 @@ def strip_heads(graph: Graph, keep: Iterable[str] = ()) -> Graph:
         source = node.inputs[0]
         if _action(node) == "activates" and source in graph.inputs:
             # Only a node can be an output, so the input passes through one that does nothing.
-            nodes.append(replace(node, path=path, op=Rescale()))
+            nodes.append(replace(node, path=path, op=Rescale(factor=1.0, offset=0.0)))
             logits[node.path] = path
         elif _action(node) == "activates":
             logits[node.path] = source
