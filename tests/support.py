@@ -12,12 +12,17 @@ import unetspec
 from unetspec.analysis.compiled import compile_spec
 from unetspec.api.network import Network
 from unetspec.diagnostics import SpecError
-from unetspec.engines import open_engine
+from unetspec.engines import engine_class, open_engine
 from unetspec.engines.base import REFERENCE
+from unetspec.pipeline.arrays import NUMPY
+from unetspec.pipeline.intensity import Intensity
+from unetspec.pipeline.label_values import Labels
+from unetspec.pipeline.pipeline import Pipeline
+from unetspec.pipeline.tasks import Head, ValuesTask, imported_task
 from unetspec.reports.check import Report
 from unetspec.spec.yaml_tree import decode
 from unetspec.store import folder as store
-from unetspec.store.record import Labels, Preprocessing, Record
+from unetspec.store.record import Record
 from unetspec.verify import random_weights
 
 ROOT = Path(__file__).parents[1]
@@ -66,16 +71,34 @@ def engine_for(text, backend, weights=None):
     return engine
 
 
-def stored_model(folder, text, values=(0, 255), record=None, **params):
+def array_ops(name):
+    if name == "numpy":
+        return NUMPY
+    engine_class(name)
+    if name == "keras":
+        from unetspec.engines.keras.arrays import KerasOps
+
+        return KerasOps()
+    import torch
+
+    from unetspec.engines.torch.arrays import TorchOps
+
+    return TorchOps(torch.device("cpu"))
+
+
+def stored_model(folder, text, values=(0, 255), record=None, intensity=None, **params):
     """A model with random weights. With `values=None`, `predict` gives its raw output."""
     text = text if isinstance(text, str) else json.dumps(text)
     measures = unetspec.loads(text, **params)._compiled.checked()
-    fields = {
-        "params": params,
-        "labels": values and Labels(values=values),
-        "preprocessing": Preprocessing(normalise="image"),
+    labels = Labels(values=values) if isinstance(values, tuple) else values
+    tasks = {
+        name: imported_task(Head.of(measures, name), labels) if labels else ValuesTask()
+        for name in measures.graph.outputs
     }
-    store.start_model(folder, text.encode(), Record(**fields | (record or {})))
+    pipeline = Pipeline(intensity=intensity or Intensity(normalise="image"), tasks=tasks)
+    store.start_model(
+        folder, text.encode(), Record(params=params, pipeline=pipeline, **record or {})
+    )
     store.write_tensors(folder / store.WEIGHTS, random_weights(measures, np.random.default_rng(0)))
     return unetspec.load_model(folder, **EXACT)
 

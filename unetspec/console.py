@@ -3,11 +3,19 @@
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from tqdm import tqdm
 
 T = TypeVar("T")
+
+
+class Remark(NamedTuple):
+    level: Literal["note", "warning"]
+    text: str
+
+    def __str__(self) -> str:
+        return f"{self.level}: {self.text}"
 
 
 @dataclass(frozen=True)

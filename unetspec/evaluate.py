@@ -1,49 +1,28 @@
 """Scores whole images through the same path as `predict`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from copy import copy
 from dataclasses import dataclass
-from statistics import fmean
 from typing import NamedTuple
 
-from unetspec.console import Console
+from unetspec.console import Console, Remark
 from unetspec.data.dataset import DataError, load_dataset
 from unetspec.data.formats import BadFile
 from unetspec.data.image import Image
-from unetspec.data.intensity import Statistics
 from unetspec.data.labels import classes_of
 from unetspec.data.layouts import DataSource, find_cases
 from unetspec.data.pairs import open_pair
-from unetspec.data.stored import Array
 from unetspec.diagnostics import counted, listed
-from unetspec.metrics import ClassScore, class_scores, psnr
+from unetspec.pipeline.arrays import Array
+from unetspec.pipeline.intensity import Statistics
+from unetspec.pipeline.label_values import Labels
+from unetspec.pipeline.tasks import Task
+from unetspec.pipeline.tasks.scores import EMPTY_RULE, CaseScore, mean_of_known
 from unetspec.predict.job import plan_job
-from unetspec.predict.output import remarks
 from unetspec.predict.predictor import Predictor
 from unetspec.reports.text import aligned
-from unetspec.store.record import Labels
 
 METRICS = ("dice", "iou", "hd95")
-EMPTY_RULE = (
-    "A case counts for a label only if its truth has that label; what is predicted where it has "
-    "none is listed apart. A missed label scores Dice 0 and has no HD95."
-)
-
-
-class CaseScore(NamedTuple):
-    name: str
-    labels: dict[str, ClassScore]
-    psnr: float | None = None
-
-    @property
-    def overall(self) -> float:
-        return self.psnr or _mean(score.dice for score in self.labels.values()) or 0.0
-
-
-def _mean(values: Iterable[float | None]) -> float | None:
-    known = [value for value in values if value is not None]
-    return fmean(known) if known else None
 
 
 @dataclass(frozen=True)
@@ -55,7 +34,7 @@ class Evaluation:
 
     def _means(self, metric: str) -> dict[str, float | None]:
         return {
-            v: _mean(getattr(case.labels[v], metric) for case in self.cases)
+            v: mean_of_known(getattr(case.labels[v], metric) for case in self.cases)
             for v in self.cases[0].labels
         }
 
@@ -73,11 +52,11 @@ class Evaluation:
 
     @property
     def psnr(self) -> float | None:
-        return _mean(case.psnr for case in self.cases)
+        return mean_of_known(case.psnr for case in self.cases)
 
     @property
     def overall(self) -> float:
-        return self.psnr or _mean(self.dice.values()) or 0.0
+        return self.psnr or mean_of_known(self.dice.values()) or 0.0
 
     def empty(self, value: str) -> dict[str, int]:
         """The cases whose truth lacks this label, with the pixels predicted for it there."""
@@ -145,8 +124,8 @@ class Evaluation:
         return [["case", "label", "Dice", "IoU", "HD95"], *scores]
 
     def summary(self) -> str:
-        has_empty = any(map(self.empty, self.dice))
-        return aligned(self.summary_rows()) + f"\n\n{EMPTY_RULE}" * has_empty
+        table = aligned(self.summary_rows())
+        return f"{table}\n\n{EMPTY_RULE}" if any(map(self.empty, self.dice)) else table
 
     def __str__(self) -> str:
         return f"{aligned(self.case_rows())}\n\n{self.summary()}"
@@ -158,45 +137,39 @@ def _number(value: float | None, digits: int = 4) -> str:
 
 class Scored(NamedTuple):
     score: CaseScore
-    truth: Array  # class indices, or the image
+    truth: Array  # in the form that the task decodes to
     guess: Array
-    remarks: list[str]
+    remarks: list[Remark]
 
 
 def score_case(
     predictor: Predictor,
+    task: Task,
     name: str,
-    image: Image,
-    labels: Image | None,
+    pair: tuple[Image, Image | None],
     found: Statistics | None = None,
-    distances: bool = True,
+    quick: bool = False,
 ) -> Scored:
+    image, labels = pair
     job = plan_job(predictor, image, found, held=image.nbytes)
-    mapping, head = predictor.labels, predictor.head
-    if not (labels and mapping and head):
-        truth, guess = job.image.read(image.everything), job.whole(job.result)
-        return Scored(CaseScore(name, {}, psnr(truth, guess)), truth, guess, list(remarks(job)))
-    truth, guess = (
-        classes_of(labels, labels.everything, mapping),
-        job.whole(lambda _, scores: head.classes(scores)),
-    )
-    scores = class_scores(truth, guess, len(mapping.values), image.spacing, distances)
-    by_value = dict(zip(map(mapping.name, mapping.values), scores, strict=True))
-    return Scored(CaseScore(name, by_value), truth, guess, list(remarks(job)))
+    if labels and (mapping := task.label_values()):
+        truth = classes_of(labels, labels.everything, mapping)[..., None]
+    else:
+        truth = job.image.read(image.everything)
+    guess = job.whole()
+    score = task.score(name, truth, guess, image.spacing, quick)
+    return Scored(score, truth, guess, list(job.remarks()))
 
 
-def _with_labels_of(
-    source: DataSource, predictor: Predictor, own: Labels, console: Console
-) -> Predictor:
+def _labels_of(source: DataSource, predictor: Predictor, own: Labels, console: Console) -> Labels:
     """An imported network's classes are the data's label values in order, if there are as many."""
-    orientation = predictor.record.preprocessing.orientation
     with suppress(DataError):
         labels = load_dataset(
             source,
             predictor.rank,
             True,
             None,
-            orientation,
+            predictor.pipeline.geometry.orientation,
             predictor.channels,
             lambda items, total: console.each("checking the data", items, total),
         ).labels
@@ -204,22 +177,22 @@ def _with_labels_of(
             console.note(
                 f"taking the network's classes to be {listed(map(labels.name, labels.values))}"
             )
-            predictor = copy(predictor)
-            predictor.labels = labels
-    return predictor
+            return labels
+    return own
 
 
 def evaluate(predictor: Predictor, source: DataSource, console: Console) -> Evaluation:
-    files, problems = find_cases(source, needs_labels=predictor.labels is not None)
-    orientation = predictor.record.preprocessing.orientation
-    if predictor.labels and predictor.labels.guessed:
-        predictor = _with_labels_of(source, predictor, predictor.labels, console)
+    task, labels = predictor.task, predictor.task.label_values()
+    files, problems = find_cases(source, needs_labels=labels is not None)
+    orientation = predictor.pipeline.geometry.orientation
+    if labels and labels.guessed:
+        task = task.model_copy(update={"labels": _labels_of(source, predictor, labels, console)})
     scores: list[CaseScore] = []
-    said: dict[str, None] = {}
+    said: dict[Remark, None] = {}
     for case in console.each("scoring", files, len(files)):
         try:
             pair = open_pair(case, predictor.rank, orientation, predictor.channels)
-            scored = score_case(predictor, case.name, *pair)
+            scored = score_case(predictor, task, case.name, pair)
         except BadFile as error:
             problems.append(str(error))
         else:
@@ -228,10 +201,11 @@ def evaluate(predictor: Predictor, source: DataSource, console: Console) -> Eval
     if problems:
         raise DataError(problems)
     if seen := {case.name for case in files} & set(predictor.record.split.train):
-        said[
-            f"warning: {counted(len(seen), 'case')} of {len(files)} have the names of "
+        leak = (
+            f"{counted(len(seen), 'case')} of {len(files)} have the names of "
             "training cases, so these scores may be too high"
-        ] = None
+        )
+        said[Remark("warning", leak)] = None
     for remark in said:
-        console.note(remark)
+        console.note(str(remark))
     return Evaluation(predictor.output, scores)

@@ -1,25 +1,33 @@
 """Makes a model of an imported network, and checks it against a live original."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
 
 import numpy as np
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from unetspec.analysis.compiled import Compiled
 from unetspec.analysis.measures import Measures
 from unetspec.diagnostics import UnetspecError, UsageError, shape_text
 from unetspec.engines import open_engine
-from unetspec.engines.base import REFERENCE, Array, Arrays
-from unetspec.heads import final_op, label_head
+from unetspec.engines.base import REFERENCE, Arrays
 from unetspec.importers.networks import Imported
-from unetspec.ir.ops import Activation, LogSoftmax, Sigmoid, Softmax
-from unetspec.store.folder import StoredModel
-from unetspec.store.record import MOST_CLASSES, Labels, Preprocessing, Record
+from unetspec.pipeline.arrays import Array
+from unetspec.pipeline.label_values import Labels
+from unetspec.pipeline.pipeline import Pipeline
+from unetspec.pipeline.tasks import Head, LabelTask, Task, ValuesTask, imported_task
+from unetspec.store.folder import StoredModel, misfit_of
+from unetspec.store.migrations import migrated
+from unetspec.store.record import FORMAT_VERSION, Record
 from unetspec.verify import TOLERANCE, compare_outputs, two_sizes
 from unetspec.version import __version__
 
+JSON_OBJECT = TypeAdapter(dict[str, Any])
+NAMES: TypeAdapter[list[str] | None] = TypeAdapter(list[str] | None)
 
-def adopted(
+
+def finish_import(
     compiled: Compiled,
     imported: Imported,
     labels: Sequence[int] | str | None,
@@ -27,54 +35,56 @@ def adopted(
 ) -> StoredModel:
     """`labels` are the classes' values, or `none` for an output of plain numbers."""
     measures = compiled.checked()
-    try:
-        record = Record.model_validate_json(imported.metadata.get("unetspec", "{}"))
-    except ValidationError:
-        raise UnetspecError("the file's `unetspec` metadata is damaged") from None
     if normalise not in (None, "image", "none"):
         raise UsageError(f"an imported model is normalised by `image` or `none`, not `{normalise}`")
-    own = _labels(measures, labels) if labels is not None or not record.targets else record.labels
-    preprocessing = (
-        Preprocessing.model_validate({"normalise": normalise})
-        if normalise
-        else record.preprocessing
-    )
-    targets = dict(zip(measures.graph.outputs, record.targets.values(), strict=False))
-    record = Record(
-        labels=own, targets=targets, preprocessing=preprocessing, versions={"unetspec": __version__}
-    )
+    exported = _exported_pipeline(imported, measures)
+    settings = dict(exported or Pipeline())
+    if normalise:
+        settings["intensity"] = {"normalise": normalise}
+    if labels is not None or exported is None:
+        settings["tasks"] = _tasks(measures, labels)
+    record = Record(pipeline=Pipeline.model_validate(settings), versions={"unetspec": __version__})
     return StoredModel(None, compiled, record, imported.weights or {})
 
 
-def _labels(measures: Measures, given: Sequence[int] | str | None) -> Labels | None:
-    graph = measures.graph
-    name, path = next(iter(graph.outputs.items()))
-    op, channels = final_op(graph, name), measures.inference.shapes[path].channels
-    if given == "none":
+def _exported_pipeline(imported: Imported, measures: Measures) -> Pipeline | None:
+    """What our own export wrote into the file."""
+    if "unetspec" not in imported.metadata:
         return None
-    if given is None:
-        is_head = isinstance(op, Sigmoid | Softmax | LogSoftmax) or not isinstance(op, Activation)
-        count = max(channels + isinstance(op, Sigmoid), 2)
-        return (
-            Labels(values=tuple(range(count)), guessed=True)
-            if is_head and count <= MOST_CLASSES
-            else None
-        )
     try:
-        labels = Labels.model_validate(
-            {"values": given.split(",") if isinstance(given, str) else given}
-        )
-        if len(set(labels.values)) < len(labels.values):
-            raise ValueError
-    except ValueError:
-        raise UsageError(
-            "the labels are `none`, or different whole numbers such as 0,255"
-        ) from None
-    try:
-        label_head(measures, name, len(labels.values))
-    except UnetspecError as error:
-        raise UsageError(str(error).partition(";")[0]) from None
-    return labels
+        content = JSON_OBJECT.validate_json(imported.metadata["unetspec"])
+        record, names = migrated(content, measures), NAMES.validate_python(content.get("outputs"))
+    except ValidationError:
+        raise UnetspecError("the file's `unetspec` metadata is damaged") from None
+    if record.format_version > FORMAT_VERSION:
+        raise UnetspecError("the file was exported by a later version; upgrade unetspec")
+    if names:  # the import may have given the outputs other names
+        tasks, pairs = record.pipeline.tasks, zip(measures.graph.outputs, names, strict=False)
+        renamed = {new: tasks[old] for new, old in pairs if old in tasks}
+        record = Record(pipeline=record.pipeline.model_copy(update={"tasks": renamed}))
+    if misfit := misfit_of(record, measures):
+        raise UnetspecError(f"the file's `unetspec` metadata does not fit its network: `{misfit}`")
+    return record.pipeline
+
+
+def _tasks(measures: Measures, given: Sequence[int] | str | None) -> dict[str, Task]:
+    """Labels that are given are those of the first output, and of any other that they fit."""
+    heads = [Head.of(measures, name) for name in measures.graph.outputs]
+    if given == "none":
+        return {head.name: ValuesTask() for head in heads}
+    labels = None if given is None else _labels(given)
+    if labels and (mismatch := LabelTask.mismatch(heads[0], len(labels.values))):
+        raise UsageError(mismatch)
+    return {head.name: imported_task(head, labels) for head in heads}
+
+
+def _labels(given: Sequence[int] | str) -> Labels:
+    with suppress(ValidationError):
+        values = given.split(",") if isinstance(given, str) else given
+        labels = Labels.model_validate({"values": values})
+        if len(set(labels.values)) == len(labels.values):
+            return labels
+    raise UsageError("the labels are `none`, or different whole numbers such as 0,255")
 
 
 def check_against(

@@ -1,40 +1,39 @@
 """What the machine has, found without a framework."""
 
 import ctypes
+import os
 import platform
 import re
 import shutil
-import subprocess
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
 
 import psutil
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_MMAP_MAX = -1, -3, -4  # from glibc's malloc.h
+GPU_DRIVERS = ("nvidiactl", "nvmap", "kfd", "dxg")  # NVIDIA, Jetson, ROCm and WSL
 
 
-class Gpu(NamedTuple):
-    generation: int  # the major compute capability
-    memory: int
+def may_have_gpu() -> bool:
+    """False only where no framework could find one, which spares importing one to ask."""
+    if platform.system() != "Linux" or shutil.which("nvidia-smi"):
+        return True
+    return any(Path("/dev", name).exists() for name in GPU_DRIVERS)
 
 
-@cache
-def nvidia_gpus() -> list[Gpu]:
-    if not shutil.which("nvidia-smi"):
-        return []
-    query = ["nvidia-smi", "--query-gpu=compute_cap,memory.total", "--format=csv,noheader,nounits"]
-    answer = subprocess.run(query, capture_output=True, text=True, check=False).stdout
-    found = re.findall(r"^(\d+)\.\d+, (\d+)$", answer, re.MULTILINE)
-    return [Gpu(int(major), int(mebibytes) * 2**20) for major, mebibytes in found]
+def cores() -> int:
+    """Those that this process may run on."""
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 def gpu_precision_for(generation: int) -> str:
     return "bfloat16" if generation >= 8 else "float16" if generation == 7 else "float32"
 
 
+@cache
 def cpu_precision() -> str:
     """bfloat16 pays only where the processor computes in it."""
     info = Path("/proc/cpuinfo")

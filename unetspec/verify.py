@@ -15,10 +15,11 @@ from unetspec.analysis.valid_sizes import nearest_working
 from unetspec.backends import BACKENDS
 from unetspec.diagnostics import UnetspecError, shape_text
 from unetspec.engines import open_engine
-from unetspec.engines.base import REFERENCE, Array, Arrays, Engine
+from unetspec.engines.base import REFERENCE, Arrays, Engine
 from unetspec.ir.graph import Graph
 from unetspec.ir.ops import MaxUnpool, weight_key
 from unetspec.passes import isolate_ops
+from unetspec.pipeline.arrays import Array
 from unetspec.reports.text import aligned
 
 TOLERANCE = 1e-4

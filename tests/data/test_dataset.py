@@ -5,9 +5,10 @@ from PIL import Image
 
 from tests.support import blobs, noise, save
 from unetspec.data.dataset import DataError, load_dataset
-from unetspec.data.labels import IGNORED, classes_of
+from unetspec.data.labels import classes_of
 from unetspec.data.layouts import DataSource, find_cases
 from unetspec.data.split import split_cases
+from unetspec.pipeline.label_values import IGNORED
 
 PICTURE = np.arange(24 * 32).reshape(24, 32) % 251
 

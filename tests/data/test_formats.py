@@ -13,8 +13,11 @@ from PIL import Image
 from tests.support import noise
 from unetspec.data.axes import arrange
 from unetspec.data.formats import BadFile, open_stored
-from unetspec.data.intensity import statistics, with_channels
+from unetspec.data.statistics import statistics, with_channels
 from unetspec.data.stored import held, write_rows
+from unetspec.pipeline.arrays import NUMPY
+from unetspec.pipeline.intensity import IDENTITY
+from unetspec.predict.reading import read_tiles
 
 
 def pixels(path, rank=2, **hints):
@@ -160,7 +163,8 @@ def test_grey_and_colour_meet_only_where_nothing_is_lost(tmp_path):
 @given(st.integers(1, 6), st.integers(0, 20), st.integers(0, 20))
 def test_mirroring_is_numpys(size, before, after):
     values = noise(size)
-    block = arrange([held("a", values)], 1).read_mirrored((slice(-before, size + after),))
+    image, region = arrange([held("a", values)], 1), (slice(-before, size + after),)
+    block = read_tiles(NUMPY, image, region, 1, IDENTITY)[0]
     assert np.array_equal(block[:, 0], np.pad(values, (before, after), "reflect"))
 
 

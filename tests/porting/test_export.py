@@ -10,7 +10,6 @@ import unetspec
 from tests.porting.support import assert_close, outputs, round_trip
 from tests.random_specs import NORMS, Drawer
 from tests.support import EXACT, ROOT, TINY, noise, python, stored_model
-from unetspec.store.record import Preprocessing
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 FORMATS = ("torch", "keras", "onnx")
@@ -52,9 +51,7 @@ def test_onnx_computes_random_specs(seed, tmp_path):
 def test_exported_source_stands_alone_and_gives_predicts_result(
     preprocessing, backend, cli, tmp_path
 ):
-    model = stored_model(
-        tmp_path / "model", TINY, record={"preprocessing": Preprocessing(**preprocessing)}
-    )
+    model = stored_model(tmp_path / "model", TINY, intensity=Intensity(**preprocessing))
     status, said, _ = cli("export", tmp_path / "model", "--to", backend, "-o", tmp_path / "out")
     assert status == 0 and "largest difference" in said
     source = tmp_path / "out/model.py"
@@ -68,7 +65,7 @@ def test_exported_source_stands_alone_and_gives_predicts_result(
 
 
 def test_onnx_keeps_the_labels_and_the_preprocessing(tmp_path):
-    model = stored_model(tmp_path / "model", TINY, record={"targets": {"mask": "labels"}})
+    model = stored_model(tmp_path / "model", TINY)
     assert len(model.export("onnx", tmp_path / "net.onnx").differences) == 2
     image = 100 + 30 * noise(21, 30)
     assert np.array_equal(

@@ -24,7 +24,7 @@ def job_on(model, array, **options):
 
 
 def in_blocks(job, block):
-    return replace(job, plan=replace(job.plan, block=tuple(block))).whole(job.result)
+    return replace(job, plan=replace(job.plan, block=tuple(block))).whole(job.for_file)
 
 
 def compare(seed, folder):

@@ -8,10 +8,10 @@ from PIL import Image
 
 import unetspec
 from tests.support import TINY, noise, save, spec, stored_model
+from unetspec.pipeline.label_values import Labels
 from unetspec.predict.job import Job
 from unetspec.predict.planner import Budget
 from unetspec.predict.predictor import Predictor
-from unetspec.store.record import Labels
 
 VOLUMES = spec("op: conv, filters: 3, kernel: 3, padding: same", shape="[8, 8, 8, 1]")
 PICTURE = (noise(30, 41) * 40 + 128).clip(0, 255).astype(np.uint8)
@@ -152,9 +152,7 @@ def test_results_have_the_labels_own_palette_or_colours(tmp_path, suffix):
         Labels(values=(0, 2), kind="palette", palette=((0, 0, 9), (1, 1, 1), (128, 0, 0))),
         Labels(values=(9, 0x800000), kind="colour"),
     ):
-        model = stored_model(
-            tmp_path / "model", spec("op: conv, filters: 1, kernel: 1"), record={"labels": labels}
-        )
+        model = stored_model(tmp_path / "model", spec("op: conv, filters: 1, kernel: 1"), labels)
         picture = Image.open(*model.predict_files(tmp_path / "a.png", tmp_path / f"out{suffix}"))
         assert picture.mode == ("P" if labels.palette else "RGB")
         shown.append(np.asarray(picture.convert("RGB")))

@@ -6,8 +6,9 @@ import unetspec
 from tests.prediction import exactness
 from tests.prediction.exactness import in_blocks, job_on
 from tests.support import ROOT, TINY, noise, spec, stored_model
+from unetspec.pipeline.intensity import Intensity
 from unetspec.predict.planner import Budget
-from unetspec.store.record import Preprocessing, Training
+from unetspec.store.record import Training
 from unetspec.verify import difference
 
 
@@ -82,8 +83,8 @@ def test_a_stack_gives_what_its_slices_give_one_by_one(tmp_path):
 
 
 def test_a_model_that_was_trained_on_stacks_normalises_them_whole(tmp_path):
-    record = {"preprocessing": Preprocessing(normalise="image", whole_stacks=True)}
-    model, volume = stored_model(tmp_path, TINY, record=record), noise(5, 12, 14)
+    intensity = Intensity(normalise="image", whole_stacks=True)
+    model, volume = stored_model(tmp_path, TINY, intensity=intensity), noise(5, 12, 14)
     expected = model.build("torch")(standardised(volume)[0].transpose(0, 1)).movedim(1, -1)
     assert difference(expected.detach().numpy(), model.predict(volume, probabilities=True)) < 1e-5
 

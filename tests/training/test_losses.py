@@ -3,26 +3,22 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from tests.support import noise
-from unetspec.data.labels import IGNORED
-from unetspec.engines import engine_class
-from unetspec.train.losses import ImageLoss, LabelLoss
+from tests.support import array_ops, noise
+from unetspec.pipeline.label_values import IGNORED, Labels
+from unetspec.pipeline.tasks import DataFacts, ImageTask, LabelTask
 
 LABELS = np.random.default_rng(0).integers(0, 3, (2, 6, 7, 1)).astype(np.uint8)
 
 
-@pytest.fixture
-def value(backend):
-    engine_class(backend)
-    if backend == "torch":
-        from unetspec.engines.torch.trainer import TorchMath
+@pytest.fixture(params=["numpy", "torch", "keras"])
+def value(request):
+    xp = array_ops(request.param)
+    return lambda loss, *arrays: float(loss(xp, *map(xp.upload, arrays))[0])
 
-        return lambda loss, *arrays: float(
-            loss(TorchMath(torch.device("cpu")), *map(torch.tensor, arrays))
-        )
-    from unetspec.engines.keras.trainer import KerasMath, ops
 
-    return lambda loss, *arrays: float(loss(KerasMath(), *map(ops.convert_to_tensor, arrays))[0])
+def label_loss(kind, classes, exclusive=True):
+    labels = Labels(values=range(classes))
+    return LabelTask(labels=labels, exclusive=exclusive).loss(kind, DataFacts(1, labels, 0))
 
 
 def first(array):
@@ -35,7 +31,7 @@ def test_cross_entropy_is_pytorchs_and_skips_ignored_pixels(value):
         5 * noise(2, 6, 7, 3),
     )
     expected = F.cross_entropy(first(logits), first(labels)[:, 0].long(), ignore_index=IGNORED)
-    assert value(LabelLoss("cross_entropy", True, [0, 0.5, 0.5]), logits, labels) == pytest.approx(
+    assert value(label_loss("cross_entropy", 3), logits, labels) == pytest.approx(
         float(expected), 1e-5
     )
 
@@ -43,7 +39,7 @@ def test_cross_entropy_is_pytorchs_and_skips_ignored_pixels(value):
 def test_a_sigmoid_head_is_trained_on_its_logits(value):
     labels, logits = LABELS % 2, 50 * noise(2, 6, 7, 1)
     expected = F.binary_cross_entropy_with_logits(first(logits), first(labels).float())
-    assert value(LabelLoss("cross_entropy", False, [0, 1]), logits, labels) == pytest.approx(
+    assert value(label_loss("cross_entropy", 2, exclusive=False), logits, labels) == pytest.approx(
         float(expected), 1e-5
     )
 
@@ -61,17 +57,17 @@ def test_dice_and_focal_are_monais(value):
         ("focal", FocalLoss(use_softmax=True, **options), 3),
     ]:
         expected = factor * float(theirs(first(logits), first(LABELS)))
-        assert value(LabelLoss(kind, True, [0, 0.5, 0.5]), logits, LABELS) == pytest.approx(
-            expected, 1e-5
-        )
+        assert value(label_loss(kind, 3), logits, LABELS) == pytest.approx(expected, 1e-5)
 
 
 def test_half_precision_logits_are_reduced_in_float32(value):
     logits, labels = np.full((2, 256, 256, 1), 20, np.float16), np.ones((2, 256, 256, 1), np.uint8)
-    assert value(LabelLoss("dice_ce", False, [0, 1]), logits, labels) == pytest.approx(0, abs=1e-4)
+    assert value(label_loss("dice_ce", 2, exclusive=False), logits, labels) == pytest.approx(
+        0, abs=1e-4
+    )
 
 
 def test_image_losses(value):
     a, b = noise(2, 5, 3), noise(2, 5, 3, seed=1)
-    assert value(ImageLoss("l1"), a, b) == pytest.approx(np.abs(a - b).mean(), 1e-5)
-    assert value(ImageLoss("l2"), a, b) == pytest.approx(np.square(a - b).mean(), 1e-5)
+    assert value(ImageTask().loss("l1", None), a, b) == pytest.approx(np.abs(a - b).mean(), 1e-5)
+    assert value(ImageTask().loss("l2", None), a, b) == pytest.approx(np.square(a - b).mean(), 1e-5)

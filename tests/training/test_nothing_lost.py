@@ -24,10 +24,10 @@ import signal, sys
 from tests.training.test_train import train
 from unetspec.train.loop import Loop
 
-def interrupted(self, *arguments, step=Loop._step):
-    if self.progress.step == 2:
+def interrupted(self, batch, number, seconds, step=Loop._step):
+    if number == 2:
         signal.raise_signal(signal.SIGINT)
-    return step(self, *arguments)
+    return step(self, batch, number, seconds)
 
 Loop._step = interrupted
 train(*sys.argv[1:3], params={"drop": 0.2}, backend=sys.argv[3], steps=8)
@@ -110,7 +110,7 @@ def test_a_model_is_not_overwritten_unasked(cells, tmp_path):
         ("model.json", lambda data: data[:-50], "cannot read"),
         (
             "model.json",
-            lambda data: data.replace(b'"format_version": 1', b'"format_version": 9'),
+            lambda data: data.replace(b'"format_version": 2', b'"format_version": 9'),
             "upgrade",
         ),
         ("model.json", lambda data: data.replace(b'"grey"', b"7"), "labels.kind"),

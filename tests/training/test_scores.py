@@ -6,8 +6,8 @@ import torch
 
 from tests.data.test_sampling import islands
 from tests.support import TINY, blobs, noise, save, spec, stored_model
-from unetspec.data.labels import IGNORED
-from unetspec.metrics import class_scores, psnr
+from unetspec.pipeline.label_values import IGNORED
+from unetspec.pipeline.tasks.scores import class_scores, psnr
 from unetspec.store import folder as store
 
 

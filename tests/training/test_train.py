@@ -35,7 +35,8 @@ def test_a_model_learns_and_opens_in_the_other_backend(cells, tmp_path, backend)
     )
     np.testing.assert_allclose(a, b, atol=1e-5)
     record = json.loads((model.folder / "model.json").read_text())
-    assert record["labels"]["values"] == [0, 255] and backend in record["versions"]
+    assert record["pipeline"]["tasks"]["mask"]["labels"]["values"] == [0, 255]
+    assert backend in record["versions"]
     assert len(record["split"]["validation"]) == 1 and not set(record["split"]["validation"]) & set(
         record["split"]["train"]
     )
@@ -156,7 +157,7 @@ def test_a_non_finite_loss_stops_the_run_and_keeps_good_weights(cells, tmp_path,
 
 def test_dataset_normalisation_is_stored(cells, tmp_path):
     model = train(cells, tmp_path, normalise="dataset")
-    stored = json.loads((tmp_path / "model.json").read_text())["preprocessing"]
+    stored = json.loads((tmp_path / "model.json").read_text())["pipeline"]["intensity"]
     assert 60 < stored["mean"][0] < 110
     assert not np.allclose(
         *(model.predict(noise(8, 8) * 30 + shift, probabilities=True) for shift in (50, 150))
@@ -222,7 +223,8 @@ def test_new_passes_ignore_on_to_training(tmp_path):
     save(tmp_path / "images" / "a.npy", noise(24, 32))
     save(tmp_path / "labels" / "a.png", blobs([[0, 0, 0], [9, 0, 0], [224, 224, 192]]))
     model = train(tmp_path, tmp_path / "model", unetspec.new(tmp_path, ignore="#e0e0c0"))
-    assert json.loads((model.folder / "model.json").read_text())["labels"]["ignore"] == 0xE0E0C0
+    (task,) = json.loads((model.folder / "model.json").read_text())["pipeline"]["tasks"].values()
+    assert task["labels"]["ignore"] == 0xE0E0C0
 
 
 def test_float16_trains(cells, tmp_path, backend):

@@ -89,6 +89,6 @@ def _opened(
         if labels is not None or normalise:
             raise UsageError("--labels and --normalise are for a network with weights")
         return network
-    from unetspec.finish_import import adopted
+    from unetspec.finish_import import finish_import
 
-    return Model(adopted(network._compiled, imported, labels, normalise), {})
+    return Model(finish_import(network._compiled, imported, labels, normalise), {})

@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack, cast
 
@@ -15,10 +16,10 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from unetspec.api.network import Network
-    from unetspec.data.stored import Array
     from unetspec.engines.base import Runner
     from unetspec.evaluate import Evaluation
     from unetspec.export import Export
+    from unetspec.pipeline.arrays import Array
     from unetspec.predict.planner import Mode
     from unetspec.predict.predictor import Predictor
     from unetspec.store.folder import StoredModel
@@ -123,11 +124,15 @@ class Model:
                 chosen.get("flips", False),
             )
             placement = Placement(chosen.get("device", "auto"), chosen.get("precision", "auto"))
-            engine = (options.output or "", chosen.get("backend"), placement)
-            if engine not in self._engines:
-                self._engines[engine] = open_network(self._stored, *engine)
+            settings = (options.output or "", chosen.get("backend"), placement)
+            if settings not in self._engines:
+                self._engines[settings] = open_network(self._stored, *settings)
+            engine, in_float32 = self._engines[settings], None
+            if placement.precision == "auto" and engine.precision != "float32":
+                exact = chosen | PredictOptions(precision="float32", backend=engine.backend)
+                in_float32 = partial(self._predictor, exact)
             self._predictors[key] = Predictor(
-                measures, self._stored.record, self._engines[engine], options
+                measures, self._stored.record, engine, options, in_float32
             )
         return self._predictors[key]
 
@@ -138,7 +143,6 @@ class Model:
         from unetspec.data.axes import arrange
         from unetspec.data.stored import held
         from unetspec.predict.job import plan_job
-        from unetspec.predict.output import remarks
 
         predictor, array = self._predictor(options), np.asarray(image)
         if array.dtype.kind not in "biuf" or not array.ndim or not array.size:
@@ -146,16 +150,16 @@ class Model:
         view = arrange(
             [held(Path("the array"), array)], predictor.rank, channels=predictor.channels
         )
-        channels, dtype = predictor.result_type()
+        channels, dtype, *_ = predictor.result_type()
         job = plan_job(
             predictor,
             view,
             held=array.nbytes + array.size // view.channels * channels * dtype.itemsize,
         )
-        for remark in remarks(job):
-            warnings.warn(remark.partition(": ")[2], stacklevel=2)
+        for remark in job.remarks():
+            warnings.warn(remark.text, stacklevel=2)
         with predictor.memory_scope(is_long=job.plan.count > 1):
-            result = view.to_stored(view.everything, job.whole(job.result))[1]
+            result = view.to_stored(view.everything, job.whole(job.for_file))[1]
         return result[..., 0] if channels == 1 and dtype.kind != "f" else result
 
     def predict_files(
@@ -171,21 +175,21 @@ class Model:
         """A file or a folder. If any file fails, raises PredictionError after doing the rest."""
         from unetspec.console import Console
         from unetspec.predict.stream import predict_files
-        from unetspec.predict.targets import find_tasks
+        from unetspec.predict.targets import find_pairs
 
         predictor, console = self._predictor(options), Console(quiet)
-        tasks = find_tasks(predictor, Path(input), Path(out), overwrite)
+        pairs = find_pairs(predictor, Path(input), Path(out), overwrite)
         if scheduler is None:
-            outputs = predict_files(self._stored, predictor, tasks, console)
+            outputs = predict_files(self._stored, predictor, pairs, console)
         else:
             from unetspec.predict.cluster import predict_on_cluster
 
             device = (self._defaults | options).get("device", "auto")
             outputs = predict_on_cluster(
-                scheduler, self.folder, self._stored, predictor, device, tasks, console
+                scheduler, self.folder, self._stored, predictor, device, pairs, console
             )
         written = [
-            task.target for task, output in zip(tasks, outputs, strict=True) if not output.error
+            pair.target for pair, output in zip(pairs, outputs, strict=True) if not output.error
         ]
         if problems := [output.error for output in outputs if output.error]:
             raise PredictionError(problems, written)
@@ -194,10 +198,10 @@ class Model:
     def plan(self, input: PathLike, out: PathLike, **options: Unpack[PredictOptions]) -> list[str]:
         """What `predict_files` would do with each file, with its time and memory."""
         from unetspec.predict.estimate import describe_plans
-        from unetspec.predict.targets import find_tasks
+        from unetspec.predict.targets import find_pairs
 
         predictor = self._predictor(options)
-        return list(describe_plans(predictor, find_tasks(predictor, Path(input), Path(out), True)))
+        return list(describe_plans(predictor, find_pairs(predictor, Path(input), Path(out), True)))
 
     def evaluate(
         self,
@@ -213,7 +217,9 @@ class Model:
         from unetspec.evaluate import evaluate
 
         source = DataSource(*map(optional_path, (data, images, labels)))
-        return evaluate(self._predictor(options), source, Console(quiet))
+        return evaluate(
+            self._predictor({**options, "probabilities": False}), source, Console(quiet)
+        )
 
     def verify(self, input: SizeLike | None = None, *, seed: int = 0) -> Verification:
         """Compares the backends on this model's weights."""

@@ -214,7 +214,7 @@ def _opened(spec: PathLike, params: Mapping[str, object]) -> Network:
         return _network(read_spec(spec), params)
     from unetspec.store.folder import read_network
 
-    stored = read_network(Path(spec))[0]
+    stored = read_network(Path(spec))
     return Network(_network(stored.source, {**stored.overrides, **params})._compiled, Path(spec))
 
 

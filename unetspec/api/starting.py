@@ -23,12 +23,12 @@ def new(
     name: str = "unet",
 ) -> str:
     """The text of a U-Net spec that suits the data, if there is any, and this machine."""
-    from unetspec.hardware import nvidia_gpus
+    from unetspec.engines import choose_backend, sees_gpu
     from unetspec.spec.starter import TYPICAL_SHAPE, Needs, starter_spec
 
     if dims is not None and dims not in TYPICAL_SHAPE:
         raise UsageError("dims is 1, 2 or 3")
-    gpu = bool(nvidia_gpus())
+    gpu = sees_gpu(choose_backend(None))
     if data is None and images is None:
         return starter_spec(name, Needs(TYPICAL_SHAPE[dims or 2], gpu=gpu), depth)
     from unetspec.data.dataset import load_dataset

@@ -10,6 +10,7 @@ from unetspec.data.formats import BadFile
 from unetspec.data.image import Image
 from unetspec.data.stored import Stored
 from unetspec.diagnostics import counted, shape_text
+from unetspec.pipeline.geometry import reorientation
 
 MOST_GUESSED_CHANNELS = 4
 
@@ -95,9 +96,5 @@ def _turned(stored: Stored, orientation: str | None) -> tuple[list[int], frozens
     own, axes = orientation_of(stored), list(range(len(stored.shape)))
     if not own or not orientation:
         return axes, frozenset()
-    opposite = str.maketrans("RLAPSI", "LRPAIS")
-    order = [max(own.find(code), own.find(code.translate(opposite))) for code in orientation]
-    flipped = frozenset(
-        axis for axis, code in zip(order, orientation, strict=True) if own[axis] != code
-    )
+    order, flipped = reorientation(own, orientation)
     return order + axes[3:], flipped

@@ -5,22 +5,25 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from functools import cached_property
+from typing import Any, Literal
 
 import numpy as np
 
 from unetspec.data.axes import orientation_of
 from unetspec.data.formats import BadFile, open_stored
 from unetspec.data.image import Image
-from unetspec.data.intensity import Statistics, statistics, with_channels
 from unetspec.data.label_mapping import label_mapping, shared_values
 from unetspec.data.labels import LabelSurvey, survey_labels
 from unetspec.data.layouts import CaseFiles, DataSource, find_cases
 from unetspec.data.pairs import open_pair
-from unetspec.data.stored import Array
+from unetspec.data.statistics import statistics, with_channels
 from unetspec.diagnostics import UnetspecError, counted, shape_text
 from unetspec.hardware import free_memory
-from unetspec.store.record import Labels
+from unetspec.pipeline.arrays import Array
+from unetspec.pipeline.intensity import Statistics
+from unetspec.pipeline.label_values import Labels
+from unetspec.pipeline.tasks import DataFacts
 
 READERS = 4
 
@@ -39,6 +42,7 @@ class Case:
     name: str
     open: Callable[[], tuple[Image, Image | None]]  # held in memory if it fits, else read anew
     shape: tuple[int, ...]
+    dtype: np.dtype[Any]
     spacing: tuple[float, ...] | None
     statistics: Statistics
     positions: dict[int, Array] = field(default_factory=dict)  # by class
@@ -68,6 +72,11 @@ class Dataset:
     def class_counts(self) -> list[int]:
         classes = range(len(self.labels.values) if self.labels else 0)
         return [sum(case.counts.get(index, 0) for case in self.cases) for index in classes]
+
+    @cached_property
+    def facts(self) -> DataFacts:
+        counts = self.class_counts
+        return DataFacts(self.channels, self.labels, counts.index(max(counts)) if counts else None)
 
     def summary(self) -> Iterator[str]:
         shapes = sorted({case.shape for case in self.cases}, key=np.prod)
@@ -193,6 +202,7 @@ def _case(
         one.files.name,
         reopened if one.reopen else lambda: (image, one.labels),
         image.shape,
+        image.dtype,
         image.spacing,
         found,
     )

@@ -6,11 +6,13 @@ from functools import cached_property
 from itertools import product
 from math import prod
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from unetspec.data.formats import reading
-from unetspec.data.stored import Array, Region, Stored
+from unetspec.data.stored import Stored
+from unetspec.pipeline.arrays import Array, Region
 
 BLOCK_VALUES = 2**22
 
@@ -47,6 +49,17 @@ class Image:
         if self.channel_axis is not None:
             return sum(part.shape[self.channel_axis] for part in self.parts)
         return sum(3 if self.expands_palette and p.palette is not None else 1 for p in self.parts)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """Of what `read` gives, in this machine's byte order."""
+        expands = self.channel_axis is None and self.expands_palette
+        kinds = [
+            part.palette.dtype if expands and part.palette is not None else part.dtype
+            for part in self.parts
+        ]
+        common = np.result_type(*kinds)
+        return np.dtype(np.uint8) if common.kind == "b" else common
 
     @property
     def spacing(self) -> tuple[float, ...] | None:
@@ -95,7 +108,7 @@ class Image:
                     block = block[..., None]
             block = block.transpose(self._to_own_order)
             blocks.append(block.reshape(*block.shape[: len(region)], -1))
-        block = np.concatenate(blocks, -1) if blocks[1:] else blocks[0]
+        block = np.concatenate(blocks, -1) if len(blocks) > 1 else blocks[0]
         return block[..., self.picks] if self.picks else block
 
     def to_stored(self, region: Region, block: Array) -> tuple[Region, Array]:
@@ -107,15 +120,6 @@ class Image:
         where = self._stored_region(region)
         block = np.flip(block, tuple(map(self.kept_axes.index, self.flipped)))
         return tuple(where[axis] for axis in self.kept_axes), block
-
-    def read_mirrored(self, region: Region) -> Array:
-        """Beyond its borders the image is mirrored, as often as it takes."""
-        indices = [mirrored(part, size) for part, size in zip(region, self.shape, strict=True)]
-        block = self.read(tuple(slice(int(index.min()), int(index.max()) + 1) for index in indices))
-        for axis, (index, part, size) in enumerate(zip(indices, region, self.shape, strict=True)):
-            if part.start < 0 or part.stop > size:
-                block = block.take(index - index.min(), axis)
-        return block
 
     def blocks(self) -> Iterator[Region]:
         """Modest regions that cover it, in whole chunks and in the file's own order."""
@@ -134,12 +138,6 @@ class Image:
                 array = part.read((slice(None),) * len(part.shape))
             parts.append(replace(part, read=array.__getitem__, in_memory=True, chunks=None))
         return replace(self, parts=tuple(parts))
-
-
-def mirrored(part: slice, size: int) -> Array:
-    period = max(2 * size - 2, 1)
-    index = np.arange(part.start, part.stop) % period
-    return np.where(index < size, index, period - index)
 
 
 def grid(shape: Sequence[int], block: Sequence[int]) -> Iterator[Region]:

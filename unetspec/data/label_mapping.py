@@ -7,9 +7,9 @@ from typing import Literal
 import numpy as np
 
 from unetspec.data.labels import GREY_TO_COLOUR, LabelSurvey, converted
-from unetspec.data.stored import Array
 from unetspec.diagnostics import listed
-from unetspec.store.record import MOST_CLASSES, LabelKind, Labels
+from unetspec.pipeline.arrays import Array
+from unetspec.pipeline.label_values import MOST_CLASSES, LabelKind, Labels
 
 
 def common_kind(surveys: Sequence[LabelSurvey]) -> tuple[LabelKind, Array | None]:

@@ -8,11 +8,10 @@ from PIL.Image import fromarray
 
 from unetspec.data.formats import BadFile
 from unetspec.data.image import Image
-from unetspec.data.stored import Array, Region
 from unetspec.diagnostics import listed
-from unetspec.store.record import MOST_CLASSES, LabelKind, Labels
+from unetspec.pipeline.arrays import Array, Region
+from unetspec.pipeline.label_values import IGNORED, MOST_CLASSES, LabelKind, Labels, translated
 
-IGNORED = 255  # the class index of pixels that count for nothing
 POSITIONS_KEPT = 256
 GREY_TO_COLOUR = 0x010101
 SMEAR_HINT = "save masks as PNG, and resize them with nearest-neighbour"
@@ -148,16 +147,4 @@ def classes_of(labels: Image, region: Region, mapping: Labels) -> Array:
         return np.asarray(classes[np.searchsorted(found, raw)])
     table = np.zeros(256, np.uint8)
     table[found] = classes
-    return np.frombuffer(raw.tobytes().translate(table.tobytes()), np.uint8).reshape(raw.shape)
-
-
-def value_table(mapping: Labels) -> Array:
-    """Each class as the label files have it, with a last axis of channels."""
-    values = np.array(mapping.values)
-    if mapping.kind == "colour":
-        return np.stack([values >> shift & 255 for shift in (16, 8, 0)], -1).astype(np.uint8)
-    kinds = (np.uint8, np.uint16, np.int16, np.int32, np.int64)
-    dtype = next(
-        k for k in kinds if np.iinfo(k).min <= values.min() and values.max() <= np.iinfo(k).max
-    )
-    return values.astype(dtype)[:, None]
+    return translated(raw, table)

@@ -8,8 +8,8 @@ from unetspec.data.axes import arrange, arrange_labels
 from unetspec.data.formats import BadFile, open_stored
 from unetspec.data.image import Image
 from unetspec.data.layouts import CaseFiles
-from unetspec.data.stored import Array
 from unetspec.diagnostics import shape_text
+from unetspec.pipeline.arrays import Array
 
 AFFINE_TOLERANCE = 0.02  # of a voxel
 

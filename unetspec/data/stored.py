@@ -7,12 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from unetspec.atomic import partial_path, publish
-
-Array = NDArray[Any]
-Region = tuple[slice, ...]
+from unetspec.pipeline.arrays import Array, Region
 
 SOFTWARE = "unetspec"
 READ_WHOLE_BELOW = 2**26  # bytes

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from unetspec.data.stored import Array
+from unetspec.pipeline.arrays import Array
 
 SIZE = 128
 

@@ -1,12 +1,14 @@
-"""One thin engine per framework. Arrays go in and out as channels-last NumPy."""
+"""One thin engine per framework. Its own tensors go in and out, with channels last."""
 
 import os
+import sys
 from importlib.util import find_spec
 
 from unetspec.analysis.measures import Measures
 from unetspec.backends import BACKENDS, Backend, checked_backend
 from unetspec.engines.base import Engine, Placement
 from unetspec.extras import missing_extra
+from unetspec.hardware import may_have_gpu
 
 
 def choose_backend(wanted: str | None, preferred: str | None = None) -> Backend:
@@ -30,6 +32,13 @@ def engine_class(backend: Backend) -> type[Engine]:
         from unetspec.engines.keras.engine import KerasEngine
 
         return KerasEngine
+
+
+def sees_gpu(backend: Backend) -> bool:
+    """Asks the framework, since a card may be hidden from it, or it may be built without one."""
+    if backend not in sys.modules and not (may_have_gpu() and find_spec(backend)):
+        return False
+    return engine_class(backend).sees_gpu()
 
 
 def open_engine(

@@ -1,26 +1,26 @@
-"""What the runtime asks of a framework."""
+"""What training and prediction ask of a framework."""
 
 import linecache
 import re
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
 from types import ModuleType
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
-from numpy.typing import NDArray
+import numpy as np
 
 from unetspec.analysis.measures import Measures
 from unetspec.backends import Backend
-from unetspec.diagnostics import UsageError, listed
+from unetspec.diagnostics import UnetspecError, UsageError, listed
+from unetspec.pipeline.arrays import Array, ArrayOps, Tensor
+from unetspec.pipeline.step import TrainingStep
 
-Array = NDArray[Any]
 Arrays = Mapping[str, Array]
-Tensor = Any  # a framework's own, channels last
 
 PRECISIONS = ("auto", "float32", "bfloat16", "float16")
 ADAM_BETAS = (0.9, 0.99)
@@ -57,43 +57,50 @@ def run_source(source: str) -> ModuleType:
     return sys.modules[name]
 
 
-class Math(Protocol):
-    """All that the losses need. Channels are the last axis."""
+class RunFailed(UnetspecError):
+    """The framework could not compute something, most often for lack of memory.
 
-    def float32(self, x: Tensor) -> Tensor: ...
-    def constant(self, values: Sequence[float]) -> Tensor: ...
-    def one_hot(self, labels: Tensor, classes: int) -> Tensor: ...
-    def exp(self, x: Tensor) -> Tensor: ...
-    def abs(self, x: Tensor) -> Tensor: ...
-    def log_sigmoid(self, x: Tensor) -> Tensor: ...
-    def log_softmax(self, x: Tensor) -> Tensor: ...
-    def concat(self, parts: Sequence[Tensor]) -> Tensor: ...
-    def sum_channels(self, x: Tensor) -> Tensor: ...
-
-    def total(self, x: Tensor) -> Tensor:
-        """Each channel's sum over the whole batch, in all processes that share it."""
+    Each device words that in its own way, and few give it a type, so callers take any failure
+    for one, try less at once if they can, and pass the framework's words on if that fails too.
+    """
 
 
-class Objective(NamedTuple):
-    loss: Callable[[Math, Tensor, Tensor], Tensor]  # of the output and its target
-    weight: float
+@contextmanager
+def failures_reported(*kinds: type[Exception]) -> Iterator[None]:
+    caught: tuple[type[Exception], ...] = (MemoryError, *kinds)
+    try:
+        yield
+    except caught as error:
+        words = " ".join(str(error).split())[:300]
+        raise RunFailed(words or "out of memory") from error
 
 
-class Team(NamedTuple):
+class ProcessGroup(NamedTuple):
     """This process's place among those that train together."""
 
     rank: int = 0
     size: int = 1
 
 
+class Pool(NamedTuple):
+    """The pixels that a step's patches are cut from."""
+
+    resident: Mapping[str, Tensor]  # on the device; empty if each batch brings its own
+    rows: int  # the most that a batch brings
+
+
 class Trainer(ABC):
     """AdamW on a weighted sum of losses."""
 
-    team = Team()
+    group = ProcessGroup()
 
     @abstractmethod
-    def step(self, images: Array, targets: Arrays, rate: float, seed: int) -> dict[str, float]:
-        """Makes one update, and returns each output's loss."""
+    def step(self, batch: Arrays, rate: float, seed: int) -> None:
+        """Starts one update, and need not wait for it."""
+
+    @abstractmethod
+    def losses(self) -> list[list[float]]:
+        """Waits for the steps since the last call, and gives each one's loss for each output."""
 
     @abstractmethod
     def moments(self) -> dict[str, Array]:
@@ -107,7 +114,7 @@ class Trainer(ABC):
         return
 
     def agree(self, values: list[float]) -> list[float]:
-        """The largest of each value over the team, so that all members act alike."""
+        """The largest of each value over the group, so that all processes act alike."""
         return values
 
 
@@ -124,10 +131,25 @@ class Runner(ABC):
     backend: str
     device: str
     precision: str
+    xp: ArrayOps  # for the tensors that `forward` takes and gives
 
     @abstractmethod
+    def running(self) -> AbstractContextManager[None]:
+        """Around all work on its tensors. Turns the framework's errors into RunFailed."""
+
+    @abstractmethod
+    def forward(self, *inputs: Tensor) -> dict[str, Tensor]:
+        """The outputs in float32, in inference mode, with channels last on both sides."""
+
     def run(self, *inputs: Array) -> dict[str, Array]:
-        """The outputs in float32, in inference mode. Raises MemoryError if they do not fit."""
+        """`forward`, from the host and back."""
+        with self.running():
+            outputs = self.forward(*(self.xp.upload(np.asarray(x, np.float32)) for x in inputs))
+            return dict(zip(outputs, self.xp.fetch(lambda: [*outputs.values()])(), strict=True))
+
+    def expect(self, seconds: float) -> None:
+        """Says how much longer the job will take, which may make compiling worth it."""
+        return
 
     def free_device_memory(self) -> int | None:
         """In bytes; None on a CPU."""
@@ -141,9 +163,15 @@ class Engine(Runner):
     versions: dict[str, str]
     model: Any
     replicas = 1  # devices of this process that share each batch
+    most_pool_rows = 2**62  # that its indices can reach
 
     @abstractmethod
     def __init__(self, measures: Measures, placement: Placement, seed: int) -> None: ...
+
+    @staticmethod
+    @abstractmethod
+    def sees_gpu() -> bool:
+        """Whether `--device auto` would take one."""
 
     @abstractmethod
     def weights(self) -> dict[str, Array]: ...
@@ -172,4 +200,4 @@ class Engine(Runner):
         """Of the sum of each output times its cotangent."""
 
     @abstractmethod
-    def training(self, objectives: Mapping[str, Objective]) -> AbstractContextManager[Trainer]: ...
+    def training(self, step: TrainingStep, pool: Pool) -> AbstractContextManager[Trainer]: ...

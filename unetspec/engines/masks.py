@@ -6,7 +6,7 @@ step every value still drops independently and at the stated rate.
 
 import numpy as np
 
-from unetspec.engines.base import Array
+from unetspec.pipeline.arrays import Array
 
 SHIFTS = 2**20
 

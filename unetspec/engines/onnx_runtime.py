@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import onnxruntime
 
-from unetspec.engines.base import Array, Arrays
+from unetspec.engines.base import Arrays
+from unetspec.pipeline.arrays import Array
 
 
 def onnx_runner(model: str | bytes) -> Callable[[Sequence[Array]], Arrays]:

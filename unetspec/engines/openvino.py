@@ -1,14 +1,16 @@
 """Runs a network's ONNX form in OpenVINO, whose CPU kernels are the fastest for prediction."""
 
 import sys
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
 
 from unetspec.analysis.measures import Measures
 from unetspec.backends.onnx.model import onnx_model
-from unetspec.engines.base import Array, Arrays, Runner
+from unetspec.engines.base import Arrays, Runner, failures_reported
 from unetspec.hardware import cpu_precision
+from unetspec.pipeline.arrays import NUMPY, Array
 
 HINTS = {"float32": "f32", "bfloat16": "bf16"}
 CONVERTER = "openvino.tools.ovc"
@@ -29,6 +31,7 @@ def import_openvino() -> Any:
 
 class OpenVinoRunner(Runner):
     backend, device = "openvino", "cpu"
+    xp = NUMPY
 
     def __init__(self, measures: Measures, weights: Arrays, precision: str) -> None:
         self.precision = cpu_precision() if precision == "auto" else precision
@@ -39,12 +42,10 @@ class OpenVinoRunner(Runner):
         settings = {"INFERENCE_PRECISION_HINT": HINTS[self.precision], "ENABLE_CPU_PINNING": False}
         self.request = core.compile_model(model, "CPU", settings).create_infer_request()
 
-    def run(self, *inputs: Array) -> dict[str, Array]:
+    def running(self) -> AbstractContextManager[None]:
+        return failures_reported(RuntimeError)
+
+    def forward(self, *inputs: Array) -> dict[str, Array]:
         planes = [np.require(np.moveaxis(x, -1, 1), np.float32, ("C", "W")) for x in inputs]
-        try:
-            results = self.request.infer(planes, share_inputs=True).to_tuple()
-        except RuntimeError as error:
-            if "alloc" in str(error):
-                raise MemoryError from None
-            raise
+        results = self.request.infer(planes, share_inputs=True).to_tuple()
         return {name: np.moveaxis(y, 1, -1) for name, y in zip(self.names, results, strict=True)}

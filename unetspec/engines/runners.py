@@ -1,14 +1,13 @@
 """Chooses what runs a trained network: the fastest that is installed, unless one is asked for."""
 
-import platform
 from importlib.util import find_spec
 
 from unetspec.analysis.measures import Measures
 from unetspec.diagnostics import UsageError
-from unetspec.engines import choose_backend, open_engine
+from unetspec.engines import choose_backend, open_engine, sees_gpu
 from unetspec.engines.base import Arrays, Placement, Runner
 from unetspec.extras import missing_extra
-from unetspec.hardware import cpu_precision, nvidia_gpus
+from unetspec.hardware import cpu_precision
 from unetspec.ir.ops import GlobalPool, MaxUnpool, Resampling
 from unetspec.passes.inference import for_inference
 
@@ -23,17 +22,19 @@ def open_runner(
     """`preferred` is the framework to take if both are installed and OpenVINO does not suit."""
     measures, weights = for_inference(measures, weights)
     obstacle = _openvino_obstacle(measures, placement)
-    has_gpu = placement.device == "auto" and (nvidia_gpus() or platform.system() == "Darwin")
     if wanted == "openvino" and obstacle:
         raise UsageError(f"OpenVINO {obstacle}")
-    if wanted == "openvino" or not (
-        wanted or obstacle or has_gpu or not all(map(find_spec, ("openvino", "onnx")))
-    ):
+    backend = choose_backend(None if wanted == "openvino" else wanted, preferred)
+    is_installed = find_spec("openvino") and find_spec("onnx")
+    if wanted is None and is_installed and not obstacle:
+        takes_gpu = placement.device == "auto" and sees_gpu(backend)
+        wanted = backend if takes_gpu else "openvino"
+    if wanted == "openvino":
         with missing_extra("openvino", "the openvino backend"):
             from unetspec.engines.openvino import OpenVinoRunner
 
             return OpenVinoRunner(measures, weights, placement.precision)
-    engine = open_engine(measures, choose_backend(wanted, preferred), placement)
+    engine = open_engine(measures, backend, placement)
     engine.set_weights(weights)
     engine.for_prediction()
     return engine

@@ -15,9 +15,10 @@ from unetspec.backends import Backend, checked_backend, generate
 from unetspec.backends.module import template
 from unetspec.diagnostics import UnetspecError, UsageError, listed, shape_text
 from unetspec.engines import choose_backend, engine_class, open_engine
-from unetspec.engines.base import REFERENCE, Array, Arrays, Engine
+from unetspec.engines.base import REFERENCE, Arrays, Engine
 from unetspec.extras import missing_extra
 from unetspec.passes.inference import for_inference
+from unetspec.pipeline.arrays import Array
 from unetspec.store.folder import StoredModel
 from unetspec.store.record import Record
 from unetspec.verify import TOLERANCE, compare_outputs, two_sizes
@@ -28,11 +29,6 @@ FILES = {
     "onnx": ("model.onnx",),
 }
 LARGEST_ONNX = 2**31 - 2**20
-RECIPES = {
-    "image": "Each channel gets zero mean and unit deviation over the whole image.",
-    "dataset": "Each channel is normalised by the training set's mean and deviation.",
-    "none": "The values stay as they are.",
-}
 Run = Callable[[Sequence[Array]], Arrays]
 
 
@@ -43,7 +39,7 @@ class Export:
 
     def __str__(self) -> str:
         found = (
-            f"{value:.1e}" + f" at {shape_text(size)}" * bool(size)
+            f"{value:.1e} at {shape_text(size)}" if size else f"{value:.1e}"
             for size, value in self.differences.items()
         )
         return (
@@ -111,19 +107,15 @@ def _write_source(
     weights_path: Path,
     source_path: Path,
 ) -> Run:
-    preprocessing, labels, rank = record.preprocessing, record.labels, len(measures.sized.sizes)
-    turned = f" The network was trained on volumes in {preprocessing.orientation} orientation."
-    values = labels and listed(map(labels.name, labels.values), most=len(labels.values))
+    pipeline, rank = record.pipeline, len(measures.sized.sizes)
+    first = pipeline.tasks.get(next(iter(measures.graph.outputs)))
     ending = template("exported.py.jinja").render(
         torch=backend == "torch",
         weights=weights_path.name,
-        labels=values and f"Its classes stand for the label values {values}.",
+        labels=first.describe() if first else "",
         rank=rank if len(measures.graph.inputs) == 1 else 0,
-        axes=tuple(range(rank)),
-        recipe=RECIPES[preprocessing.normalise] + turned * bool(preprocessing.orientation),
-        normalise=preprocessing.normalise,
-        mean=list(preprocessing.mean or ()),
-        deviation=list(preprocessing.deviation or [1.0]),
+        recipe=f"{pipeline.intensity.describe()} {pipeline.geometry.describe()}".strip(),
+        scaling=pipeline.intensity.source(rank),
     )
     _with_weights(measures, backend, weights).save(weights_path)
     source_path.write_text(generate(measures, backend, ending.rstrip()).source, encoding="utf-8")
@@ -140,7 +132,8 @@ def _write_onnx(measures: Measures, weights: Arrays, record: Record, path: Path)
     if sum(array.nbytes for array in weights.values()) > LARGEST_ONNX:
         raise UnetspecError("the weights are over 2 GB, which one ONNX file cannot hold")
     model = onnx_model(measures, weights)
-    kept = record.model_dump(mode="json", include={"labels", "targets", "preprocessing"})
+    kept = record.model_dump(mode="json", include={"format_version", "pipeline"})
+    kept["outputs"] = list(measures.graph.outputs)
     model.metadata_props.add(key="unetspec", value=json.dumps(kept))
     sizes = model.metadata_props.add(key="valid_sizes")
     sizes.value = "; ".join(str(axis.runs if axis else "unknown") for axis in measures.axes)

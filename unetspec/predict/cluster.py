@@ -9,17 +9,17 @@ from uuid import uuid4
 
 from unetspec.console import Console
 from unetspec.data.formats import format_of, suffix_of
-from unetspec.data.intensity import Statistics
-from unetspec.data.stored import Region
 from unetspec.diagnostics import UnetspecError, UsageError
 from unetspec.engines.base import Placement
 from unetspec.extras import missing_extra
+from unetspec.pipeline.arrays import Region
+from unetspec.pipeline.intensity import Statistics
 from unetspec.predict.job import Job
 from unetspec.predict.journal import Journal
-from unetspec.predict.output import Output, open_input, remarks
+from unetspec.predict.output import Output, open_input
 from unetspec.predict.planner import Plan
 from unetspec.predict.predictor import Options, Predictor, open_network
-from unetspec.predict.targets import Task
+from unetspec.predict.targets import FilePair
 from unetspec.store.folder import StoredModel, read_model
 
 CONNECT_SECONDS = 10
@@ -27,7 +27,7 @@ _one_at_a_time = Lock()  # a worker's threads share its memory and its cores
 
 
 @dataclass(frozen=True)
-class Order:
+class BlockJob:
     """What a worker needs to take up the job. `key` names this very run of it."""
 
     key: str
@@ -35,7 +35,7 @@ class Order:
     backend: str
     placement: Placement
     options: Options
-    task: Task
+    pair: FilePair
     picks: tuple[int, ...] | None
     statistics: Statistics
     plan: Plan
@@ -44,25 +44,25 @@ class Order:
         return hash(self.key)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Order) and self.key == other.key
+        return isinstance(other, BlockJob) and self.key == other.key
 
 
 @lru_cache(maxsize=1)
-def _output_for(order: Order) -> Output:
-    model = read_model(order.folder)
-    engine = open_network(model, order.options.output or "", order.backend, order.placement)
-    predictor = Predictor(model.compiled.measures(), model.record, engine, order.options)
-    image = replace(open_input(predictor, order.task.sources), picks=order.picks)
-    output = Output(order.task, journal=Journal(order.task.target))
-    output.job = Job(predictor, image, order.statistics, order.plan)
-    output.sink = format_of(order.task.target).FileSink(order.task.target, output.job.layout())
+def _output_for(work: BlockJob) -> Output:
+    model = read_model(work.folder)
+    engine = open_network(model, work.options.output or "", work.backend, work.placement)
+    predictor = Predictor(model.compiled.measures(), model.record, engine, work.options)
+    image = replace(open_input(predictor, work.pair.sources), picks=work.picks)
+    output = Output(work.pair, journal=Journal(work.pair.target))
+    output.job = Job(predictor, image, work.statistics, work.plan)
+    output.sink = format_of(work.pair.target).FileSink(work.pair.target, output.job.layout())
     return output
 
 
-def _do_block(block: Region, order: Order) -> None:
+def _do_block(block: Region, work: BlockJob) -> None:
     with _one_at_a_time:
-        output = _output_for(order)
-        output.write(block, output.job.scores(block, output.job.read(block)))
+        output = _output_for(work)
+        output.write(block, output.job.start(block)())
 
 
 def predict_on_cluster(
@@ -71,10 +71,10 @@ def predict_on_cluster(
     model: StoredModel,
     predictor: Predictor,
     device: str,
-    tasks: list[Task],
+    pairs: list[FilePair],
     console: Console,
 ) -> list[Output]:
-    if not all(suffix_of(task.target).endswith(".zarr") for task in tasks):
+    if not all(suffix_of(pair.target).endswith(".zarr") for pair in pairs):
         raise UsageError("--scheduler writes Zarr only, which many machines can write at once")
     with missing_extra("dask", "--scheduler"):
         from distributed import Client, KilledWorker, as_completed
@@ -83,7 +83,7 @@ def predict_on_cluster(
     except (OSError, ValueError) as error:
         raise UnetspecError(f"cannot reach the Dask scheduler at {address}: {error}") from None
     outputs = [
-        Output(Task(tuple(p.resolve() for p in t.sources), t.target.resolve())) for t in tasks
+        Output(FilePair(tuple(p.resolve() for p in t.sources), t.target.resolve())) for t in pairs
     ]
     with client:
         predictor.planner.least_blocks = 4 * len(client.nthreads())
@@ -91,20 +91,20 @@ def predict_on_cluster(
             with output.guarded():
                 output.start(model, predictor, 1)
                 job = output.job
-                for remark in remarks(job):
-                    console.note(remark)
-                order = Order(
+                for remark in job.remarks():
+                    console.note(str(remark))
+                work = BlockJob(
                     uuid4().hex,
                     folder.resolve(),
                     predictor.engine.backend,
-                    Placement(device, predictor.engine.precision),
+                    Placement(device, job.predictor.engine.precision),
                     replace(predictor.options, output=predictor.output),
-                    output.task,
+                    output.pair,
                     job.image.picks,
                     job.statistics,
                     job.plan,
                 )
-                futures = client.map(_do_block, output.blocks, order=order, pure=False, retries=2)
+                futures = client.map(_do_block, output.blocks, work=work, pure=False, retries=2)
                 try:
                     for future in console.each(
                         "predicting", as_completed(futures, loop=client.loop), len(futures)

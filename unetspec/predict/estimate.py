@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import cache
 from math import prod
 from time import perf_counter
 
@@ -12,16 +13,14 @@ from unetspec.data.image import extent
 from unetspec.predict.job import Job
 from unetspec.predict.output import job_for
 from unetspec.predict.predictor import Predictor
-from unetspec.predict.targets import Task
-
-TRIAL_SIZE = {1: 2**16, 2: 384, 3: 48}
+from unetspec.predict.targets import FilePair
 
 
-def describe_plans(predictor: Predictor, tasks: Sequence[Task]) -> Iterator[str]:
-    speed = _seconds_per_mac(predictor)
-    for task in tasks:
-        job = job_for(predictor, task, len(tasks))
-        yield f"{task.sources[0]}: {job.plan} and {speed * _job_macs(job):.1f} s"
+def describe_plans(predictor: Predictor, pairs: Sequence[FilePair]) -> Iterator[str]:
+    speed = cache(_seconds_per_mac)
+    for pair in pairs:
+        job = job_for(predictor, pair, len(pairs))
+        yield f"{pair.sources[0]}: {job.plan} and {speed(job.predictor) * _job_macs(job):.1f} s"
 
 
 def _macs(predictor: Predictor, sizes: tuple[int, ...]) -> int:
@@ -30,13 +29,11 @@ def _macs(predictor: Predictor, sizes: tuple[int, ...]) -> int:
 
 
 def _seconds_per_mac(predictor: Predictor) -> float:
-    frames = predictor.planner.frames((TRIAL_SIZE[predictor.rank],) * predictor.rank)
-    nominal = tuple(size or 0 for size in predictor.planner.measures.sized.sizes)
-    sizes = tuple(frame.padded for frame in frames) if frames else nominal
+    sizes = predictor.trial_tile()
     tile = np.zeros((1, *sizes, predictor.channels), np.float32)
-    predictor.run(tile)  # the first call prepares its kernels
+    predictor.engine.run(tile)  # the first call prepares its kernels
     start = perf_counter()
-    predictor.run(tile)
+    predictor.engine.run(tile)
     return (perf_counter() - start) / _macs(predictor, sizes)
 
 

@@ -8,7 +8,7 @@ from hashlib import sha256
 from pathlib import Path
 
 from unetspec.atomic import partial_path, write_atomically
-from unetspec.data.stored import Region
+from unetspec.pipeline.arrays import Region
 from unetspec.predict.job import Job
 from unetspec.store.folder import StoredModel
 

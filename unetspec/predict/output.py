@@ -6,21 +6,19 @@ from dataclasses import dataclass, field
 from math import prod
 from pathlib import Path
 
-import numpy as np
-
 from unetspec.atomic import writing
 from unetspec.data.axes import arrange
 from unetspec.data.formats import format_of, open_stored, suffix_of
 from unetspec.data.image import Image
-from unetspec.data.stored import Array, Region, Sink
+from unetspec.data.stored import Sink
 from unetspec.diagnostics import UnetspecError
+from unetspec.engines.base import RunFailed
+from unetspec.pipeline.arrays import Array, Region
 from unetspec.predict.job import Job, plan_job
 from unetspec.predict.journal import Journal, fingerprint
 from unetspec.predict.predictor import Predictor
-from unetspec.predict.targets import Task
+from unetspec.predict.targets import FilePair
 from unetspec.store.folder import StoredModel
-
-VOXEL_TOLERANCE = 1.25
 
 
 def open_input(predictor: Predictor, sources: Sequence[Path]) -> Image:
@@ -28,40 +26,27 @@ def open_input(predictor: Predictor, sources: Sequence[Path]) -> Image:
     return arrange(
         parts,
         predictor.rank,
-        predictor.record.preprocessing.orientation,
+        predictor.pipeline.geometry.orientation,
         channels=predictor.channels,
     )
 
 
-def job_for(predictor: Predictor, task: Task, files: int = 1) -> Job:
-    image = open_input(predictor, task.sources)
-    channels, dtype = predictor.result_type()
-    result = prod(image.shape) * channels * dtype.itemsize
+def job_for(predictor: Predictor, pair: FilePair, files: int = 1) -> Job:
+    image = open_input(predictor, pair.sources)
+    kind = predictor.result_type()
+    result = prod(image.shape) * kind.channels * kind.dtype.itemsize
     # Decoding and encoding each need a second copy, and the next file is read meanwhile.
     held = 2 * (
-        image.nbytes * image.stored.in_memory + result * format_of(task.target).FileSink.holds_all
+        image.nbytes * image.stored.in_memory + result * format_of(pair.target).FileSink.holds_all
     )
     return plan_job(predictor, image, held=held * min(files, 2))
-
-
-def remarks(job: Job) -> Iterator[str]:
-    if job.plan.reason:
-        yield f"note: blending windows, which is not exact, because {job.plan.reason}"
-    trained, own = job.predictor.record.preprocessing.spacing, job.image.spacing
-    if (
-        trained
-        and own
-        and np.abs(np.log(np.divide(own[-len(trained) :], trained))).max() > np.log(VOXEL_TOLERANCE)
-    ):
-        sizes = ("×".join(f"{size:.3g}" for size in spacing) for spacing in (own, trained))
-        yield "warning: voxels of {} are not resampled to the {} of training".format(*sizes)
 
 
 @dataclass
 class Output:
     """One file on its way."""
 
-    task: Task
+    pair: FilePair
     error: str | None = None
     job: Job = field(init=False)
     sink: Sink | None = None
@@ -69,8 +54,8 @@ class Output:
     blocks: list[Region] = field(default_factory=list)
 
     def start(self, model: StoredModel, predictor: Predictor, files: int) -> None:
-        target = self.task.target
-        self.job = job_for(predictor, self.task, files)
+        target = self.pair.target
+        self.job = job_for(predictor, self.pair, files)
         with writing(target):
             target.parent.mkdir(parents=True, exist_ok=True)
             if suffix_of(target).endswith(".zarr"):
@@ -81,16 +66,16 @@ class Output:
             b for b in self.job.plan.blocks() if not (self.journal and self.journal.is_done(b))
         ]
 
-    def write(self, block: Region, scores: Array) -> None:
+    def write(self, block: Region, decoded: Array) -> None:
         assert self.sink is not None
-        with writing(self.task.target):
-            self.sink.write(*self.job.image.to_stored(block, self.job.result(block, scores)))
+        with writing(self.pair.target):
+            self.sink.write(*self.job.image.to_stored(block, self.job.for_file(decoded)))
             if self.journal:
                 self.journal.mark_done(block)
 
     def finish(self) -> None:
         if self.sink and not self.error:
-            with self.guarded(), writing(self.task.target):
+            with self.guarded(), writing(self.pair.target):
                 self.sink.commit()
                 self.sink = None
         if self.sink:
@@ -103,7 +88,9 @@ class Output:
         """One bad file must not lose the rest."""
         try:
             yield
+        except RunFailed as error:
+            self.error = self.error or f"{self.pair.sources[0]}: {error}"
         except UnetspecError as error:
             self.error = self.error or str(error)
         except MemoryError:
-            self.error = self.error or f"{self.task.sources[0]}: out of memory"
+            self.error = self.error or f"{self.pair.sources[0]}: out of memory"

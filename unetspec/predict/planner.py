@@ -13,9 +13,9 @@ from unetspec.analysis.memory import activation_bytes
 from unetspec.analysis.shapes import Inference
 from unetspec.analysis.tiling import Obstacle, Tiling, tiling
 from unetspec.data.image import extent, grid
-from unetspec.data.stored import Region
 from unetspec.diagnostics import UnetspecError, counted, shape_text
-from unetspec.predict.frames import Frame, covering_size, frames_at
+from unetspec.pipeline.arrays import Region
+from unetspec.pipeline.padding import Frame, covering_size, frames_at
 from unetspec.predict.tiles import BlendTiler, ExactTiler, Tiler
 from unetspec.reports.text import bytes_text
 

@@ -1,24 +1,21 @@
 """A model ready to run on images."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from itertools import combinations
 from math import prod
-from typing import Any
-
-import numpy as np
 
 from unetspec.analysis.cost import weight_shapes
 from unetspec.analysis.measures import Measures
 from unetspec.analysis.shapes import input_channels
-from unetspec.data.labels import value_table
-from unetspec.data.stored import Array
-from unetspec.diagnostics import UnetspecError, UsageError, did_you_mean, listed
+from unetspec.diagnostics import UsageError, did_you_mean, listed
 from unetspec.engines.base import Placement, Runner
 from unetspec.engines.runners import open_runner
 from unetspec.hardware import free_memory, return_freed_memory, reusing_memory, used_memory
-from unetspec.heads import image_range, label_head, require_image_to_image
-from unetspec.passes import keep_output, strip_heads
+from unetspec.pipeline.arrays import Tensor
+from unetspec.pipeline.pipeline import require_image_to_image
+from unetspec.pipeline.tasks.base import ResultType
 from unetspec.predict.planner import Budget, Costs, Mode, Planner
 from unetspec.store.folder import StoredModel
 from unetspec.store.record import Record
@@ -27,6 +24,7 @@ from unetspec.store.record import Record
 KERNEL_RESERVE = {"torch": 120_000_000, "keras": 250_000_000, "openvino": 120_000_000}
 NETWORK_COST = {"torch": 1.15, "keras": 1.6, "openvino": 1.1}
 CPU_BATCH_PIXELS, GPU_BATCH_PIXELS = 2**17, 2**22
+TRIAL_SIZE = {1: 2**14, 2: 256, 3: 48}
 
 
 @dataclass(frozen=True)
@@ -46,52 +44,43 @@ def output_named(measures: Measures, name: str | None) -> str:
     return name or next(iter(outputs))
 
 
-def logits_of(measures: Measures, record: Record, output: str) -> Measures:
-    """The network up to one output: its logits, if it stands for labels."""
-    is_image = record.targets.get(output) == "image" or record.labels is None
-    return Measures(
-        keep_output(strip_heads(measures.graph, [output] * is_image), output), measures.sized.sizes
-    )
-
-
 def open_network(
     model: StoredModel, output: str, backend: str | None, placement: Placement
 ) -> Runner:
     measures = model.compiled.measures()
     require_image_to_image(measures, output)
     trained_on = model.record.training.backend if model.record.training else None
-    logits = logits_of(measures, model.record, output)
-    return open_runner(logits, model.weights, backend, trained_on, placement)
+    network = model.record.pipeline.network(measures, [output])
+    return open_runner(network, model.weights, backend, trained_on, placement)
 
 
 class Predictor:
-    """`engine` returns what `logits_of` describes, perhaps among other outputs."""
+    """`engine` gives the output as `Pipeline.network` describes it, perhaps among others."""
 
     def __init__(
-        self, measures: Measures, record: Record, engine: Runner, options: Options
+        self,
+        measures: Measures,
+        record: Record,
+        engine: Runner,
+        options: Options,
+        in_float32: Callable[[], "Predictor"] | None = None,
     ) -> None:
-        self.record, self.engine, self.options = record, engine, options
+        """`in_float32` is for images that the engine's precision does not suit."""
+        self.record, self.pipeline, self.options = record, record.pipeline, options
+        self.engine, self.in_float32 = engine, in_float32
         self.output = output_named(measures, options.output)
+        self.task = self.pipeline.task(self.output)
         self.rank = len(measures.sized.sizes)
         self.channels = input_channels(measures.graph)
         self.width = measures.inference.shapes[measures.graph.outputs[self.output]].channels
-        target = record.targets.get(self.output, "labels")
-        if target == "none":
-            raise UnetspecError(
-                f"the output `{self.output}` was not trained, as its target is `none`"
-            )
-        self.image_range = image_range(measures.graph, self.output) if target == "image" else None
-        self.labels = None if self.image_range else record.labels
-        self.head = (
-            label_head(measures, self.output, len(self.labels.values)) if self.labels else None
-        )
         self.device_memory = engine.free_device_memory()
         self.planner = Planner(
-            logits_of(measures, record, self.output),
+            self.pipeline.network(measures, [self.output]),
             record.training.patch if record.training else None,
             self._costs(),
         )
         self.most_pixels: int | None = None  # learned from running out of memory
+        self.precision_holds: dict[object, bool] = {}  # learned from trials, by the input's scale
         if options.memory is not None:
             return_freed_memory()
         self.baseline = used_memory() + KERNEL_RESERVE[engine.backend]
@@ -123,8 +112,15 @@ class Predictor:
         keeps = is_long and self.options.memory is None and self.engine.backend != "openvino"
         return reusing_memory() if keeps else nullcontext()
 
-    def run(self, tiles: Array) -> Array:
-        return self.engine.run(tiles)[self.output]
+    def run(self, tiles: Tensor) -> Tensor:
+        return self.engine.forward(tiles)[self.output]
+
+    def trial_tile(self) -> tuple[int, ...]:
+        """A modest size that the network takes."""
+        frames = self.planner.frames((TRIAL_SIZE[self.rank],) * self.rank)
+        if frames is None:
+            return tuple(size or 0 for size in self.planner.measures.sized.sizes)
+        return tuple(frame.padded for frame in frames)
 
     def mirrors(self) -> list[tuple[int, ...]]:
         """The flips to average over: those that training used, which spare sided labels."""
@@ -132,9 +128,5 @@ class Predictor:
         axes = (training.flips if training else range(self.rank)) if self.options.flips else ()
         return [chosen for count in range(len(axes) + 1) for chosen in combinations(axes, count)]
 
-    def result_type(self) -> tuple[int, np.dtype[Any]]:
-        """The channels and the type of what is written."""
-        if self.labels is None or self.options.probabilities:
-            return self.width, np.dtype(np.float32)
-        table = value_table(self.labels)
-        return table.shape[-1], table.dtype
+    def result_type(self) -> ResultType:
+        return self.task.result_type(self.width, self.options.probabilities)

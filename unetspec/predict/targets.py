@@ -16,15 +16,15 @@ from unetspec.predict.predictor import Predictor
 PICTURES = (".png", ".jpg", ".jpeg", ".bmp")
 
 
-class Task(NamedTuple):
+class FilePair(NamedTuple):
     sources: tuple[Path, ...]
     target: Path
 
 
-def find_tasks(predictor: Predictor, source: Path, out: Path, overwrite: bool) -> list[Task]:
+def find_pairs(predictor: Predictor, source: Path, out: Path, overwrite: bool) -> list[FilePair]:
     files = image_files(source)
     if is_one_image(source) and suffix_of(out):
-        tasks = [Task((source,), out)]
+        pairs = [FilePair((source,), out)]
     else:
         if (
             suffix_of(out)
@@ -36,22 +36,24 @@ def find_tasks(predictor: Predictor, source: Path, out: Path, overwrite: bool) -
             )
             raise UsageError(f"the output {out} must be {wanted}")
         groups = _cases(predictor, files, source)
-        tasks = [Task(paths, out / (name + _suffix(predictor, paths[0]))) for name, paths in groups]
-        clashes = Counter(str(task.target).lower() for task in tasks)
-        tasks = [
-            task._replace(target=out / (task.sources[0].name + suffix_of(task.target)))
-            if clashes[str(task.target).lower()] > 1
-            else task
-            for task in tasks
+        pairs = [
+            FilePair(paths, out / (name + _suffix(predictor, paths[0]))) for name, paths in groups
         ]
-    _protect_inputs(tasks, source, out)
-    implied = [task.target for task in tasks if task.target != out]
+        clashes = Counter(str(pair.target).lower() for pair in pairs)
+        pairs = [
+            pair._replace(target=out / (pair.sources[0].name + suffix_of(pair.target)))
+            if clashes[str(pair.target).lower()] > 1
+            else pair
+            for pair in pairs
+        ]
+    _protect_inputs(pairs, source, out)
+    implied = [pair.target for pair in pairs if pair.target != out]
     if not overwrite and (foreign := [path.name for path in implied if _is_foreign(path)]):
         raise UsageError(
             f"{out} holds {listed(foreign, most=3)}, not known to be "
             "predictions; --overwrite replaces them"
         )
-    return tasks
+    return pairs
 
 
 def _cases(
@@ -70,10 +72,10 @@ def _suffix(predictor: Predictor, source: Path) -> str:
     suffix = suffix_of(container_of(source))
     if suffix not in PICTURES:
         return suffix
-    return ".png" if predictor.result_type()[1] in (np.uint8, np.uint16) else ".tif"
+    return ".png" if predictor.result_type().dtype in (np.uint8, np.uint16) else ".tif"
 
 
-def _protect_inputs(tasks: list[Task], source: Path, out: Path) -> None:
+def _protect_inputs(pairs: list[FilePair], source: Path, out: Path) -> None:
     def identities(paths: Iterable[Path]) -> set[tuple[int, int]]:
         """Unlike names, these see through links and through a file system that ignores case."""
         return {
@@ -85,8 +87,8 @@ def _protect_inputs(tasks: list[Task], source: Path, out: Path) -> None:
     def with_parents(paths: list[Path]) -> Iterable[Path]:
         return (part for path in paths for part in (path, *path.parents))
 
-    inputs = [container_of(path).resolve() for task in tasks for path in task.sources]
-    targets = [task.target.resolve() for task in tasks]
+    inputs = [container_of(path).resolve() for pair in pairs for path in pair.sources]
+    targets = [pair.target.resolve() for pair in pairs]
     for inner, outer in ((inputs, targets), (targets, inputs)):
         if identities(with_parents(inner)) & identities(outer):
             raise UsageError(f"the output {out} would change the input {source}; choose another")

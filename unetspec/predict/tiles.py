@@ -6,15 +6,16 @@ from dataclasses import dataclass
 from functools import cached_property, reduce
 from itertools import islice, product
 from math import ceil
+from operator import mul
 
 import numpy as np
 
 from unetspec.analysis.tiling import AxisTiling
 from unetspec.data.image import extent
-from unetspec.data.stored import Array, Region
-from unetspec.predict.frames import Frame, picked
+from unetspec.pipeline.arrays import Array, ArrayOps, Region, Tensor
+from unetspec.pipeline.padding import Frame, picked
 
-Run = Callable[[Array], Array]
+Run = Callable[[Tensor], Tensor]
 
 GAUSSIAN_WIDTH = 1 / 8  # of a window
 
@@ -37,7 +38,7 @@ class Tiler(ABC):
         """Blocks whose size is a multiple of this waste the least."""
 
     @abstractmethod
-    def scores(self, block: Region, tiles: Array, run: Run) -> Array:
+    def scores(self, xp: ArrayOps, block: Region, tiles: Tensor, run: Run) -> Tensor:
         """The network's values over `block`, from a batch of what `reach` asked for."""
 
 
@@ -65,12 +66,12 @@ class ExactTiler(Tiler):
     def step(self, axis: int) -> int:
         return self.axes[axis].alignment if self.axes else self.frames[axis].size
 
-    def scores(self, block: Region, tiles: Array, run: Run) -> Array:
+    def scores(self, xp: ArrayOps, block: Region, tiles: Tensor, run: Run) -> Tensor:
         indices = [
             frame.outputs_over(pixels, self.reach(axis, pixels).start + frame.before)
             for axis, (frame, pixels) in enumerate(zip(self.frames, block, strict=True))
         ]
-        return picked(run(tiles), indices)
+        return picked(xp, run(tiles), indices)
 
 
 @dataclass(frozen=True)
@@ -114,37 +115,41 @@ class BlendTiler(Tiler):
     def step(self, axis: int) -> int:
         return max(self.frames[axis].size // 2, 1)
 
-    def scores(self, block: Region, tiles: Array, run: Run) -> Array:
+    def scores(self, xp: ArrayOps, block: Region, tiles: Tensor, run: Run) -> Tensor:
         windows = [self._windows(axis, pixels) for axis, pixels in enumerate(block)]
         offsets = [[start - starts[0] for start in starts] for starts in windows]
-        shares = [self._shares(axis, own) for axis, own in enumerate(offsets)]
+        shares = [xp.upload(self._shares(axis, own)) for axis, own in enumerate(offsets)]
         indices = [frame.outputs_over(slice(0, frame.size), 0) for frame in self.frames]
         size = [own[-1] + frame.size for own, frame in zip(offsets, self.frames, strict=True)]
-        total: Array | None = None
-        corners = product(*offsets)
-        while group := list(islice(corners, self.batch)):
-            inputs = [tiles[:, *self._at(corner, padded=True)] for corner in group]
-            results = picked(run(np.concatenate(inputs)), indices)
+        slices, total = slice(0, tiles.shape[0]), None
+        numbers = product(*(range(len(own)) for own in offsets))
+        while group := list(islice(numbers, self.batch)):
+            corners = [[own[n] for own, n in zip(offsets, one, strict=True)] for one in group]
+            inputs = [tiles[slices, *self._at(corner, padded=True)] for corner in corners]
+            results = picked(xp, run(xp.concat(inputs, 0)), indices)
+            results = xp.reshape(results, (len(group), -1, *results.shape[1:]))
             if total is None:
-                total = np.zeros((len(tiles), *size, results.shape[-1]), np.float32)
-            for corner, result in zip(group, np.split(results, len(group)), strict=True):
-                weights = reduce(
-                    np.multiply.outer, (share[at] for share, at in zip(shares, corner, strict=True))
-                )
-                total[:, *self._at(corner, padded=False)] += result * weights[..., None]
+                total = xp.zeros((slices.stop, *size, results.shape[-1]))
+            for index, (window, corner) in enumerate(zip(group, corners, strict=True)):
+                weights = reduce(mul, (share[n] for share, n in zip(shares, window, strict=True)))
+                region = (slices, *self._at(corner, padded=False))
+                total = xp.add_at(total, region, results[index] * weights)
         assert total is not None
-        return total[
-            :, *(slice(p.start - s[0], p.stop - s[0]) for p, s in zip(block, windows, strict=True))
-        ]
+        kept = (slice(p.start - s[0], p.stop - s[0]) for p, s in zip(block, windows, strict=True))
+        return total[slices, *kept]
 
     def _at(self, corner: Sequence[int], padded: bool) -> Region:
         lengths = (frame.padded if padded else frame.size for frame in self.frames)
         return tuple(slice(start, start + n) for start, n in zip(corner, lengths, strict=True))
 
-    def _shares(self, axis: int, offsets: list[int]) -> dict[int, Array]:
-        """Each window's weights over the sum of all, which a regular grid lets us take per axis."""
+    def _shares(self, axis: int, offsets: list[int]) -> Array:
+        """Each window's weights over the sum of all, which a regular grid lets us take per axis.
+
+        A window's row is shaped to broadcast against its result.
+        """
         gaussian = self._gaussians[axis]
         total = np.zeros(offsets[-1] + len(gaussian), np.float32)
         for offset in offsets:
             total[offset : offset + len(gaussian)] += gaussian
-        return {offset: gaussian / total[offset : offset + len(gaussian)] for offset in offsets}
+        rows = np.array([gaussian / total[offset : offset + len(gaussian)] for offset in offsets])
+        return rows.reshape(*rows.shape, *[1] * (len(self.frames) - axis))

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import jinja2
 import numpy as np
 
-from unetspec.reports.pictures import Array, png
+from unetspec.pipeline.arrays import Array
+from unetspec.reports.pictures import png
 
 CHART_POINTS = 200
 WIDTH, HEIGHT = 380, 170

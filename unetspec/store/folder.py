@@ -1,7 +1,8 @@
 """Reads and writes a MODEL folder. Nothing in it is ever executed."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,9 @@ from unetspec.analysis.measures import Measures
 from unetspec.analysis.shapes import input_channels
 from unetspec.atomic import write_atomically, writing
 from unetspec.diagnostics import UnetspecError, UsageError, listed, shape_text
+from unetspec.pipeline.tasks import Head
 from unetspec.spec.files import override_text, read_spec
+from unetspec.store.migrations import migrated
 from unetspec.store.record import FORMAT_VERSION, Record
 
 SPEC, RECORD, WEIGHTS = "spec.yaml", "model.json", "weights.safetensors"
@@ -37,23 +40,32 @@ class StoredModel:
     weights: Weights
 
 
-def read_network(folder: Path) -> tuple[Compiled, Record]:
-    record = read_record(folder)
+def read_network(folder: Path) -> Compiled:
+    """The spec, with the params that the model was made with."""
+    with _checking(folder):
+        params = Record.model_validate({"params": _read_content(folder).get("params", {})}).params
     if not (folder / SPEC).is_file():
         raise UnetspecError(f"the model {folder} has no {SPEC}")
-    overrides = {name: override_text(value) for name, value in record.params.items()}
+    overrides = {name: override_text(value) for name, value in params.items()}
     try:
-        return compile_spec(read_spec(folder / SPEC), overrides), record
+        return compile_spec(read_spec(folder / SPEC), overrides)
     except UsageError as error:
         raise UnetspecError(f"{folder / RECORD} does not fit {SPEC}: {error}") from None
 
 
-def read_model(folder: Path) -> StoredModel:
-    compiled, record = read_network(folder)
-    weights = read_tensors(folder / WEIGHTS)[0]
-    measures = compiled.checked()
-    if misfit := _misfit(record, measures):
+def read_record(folder: Path, measures: Measures) -> Record:
+    with _checking(folder):
+        record = migrated(_read_content(folder), measures)
+    if misfit := misfit_of(record, measures):
         raise UnetspecError(f"{folder / RECORD} does not fit {SPEC}: `{misfit}`")
+    return record
+
+
+def read_model(folder: Path) -> StoredModel:
+    compiled = read_network(folder)
+    measures = compiled.checked()
+    record = read_record(folder, measures)
+    weights = read_tensors(folder / WEIGHTS)[0]
     wanted = weight_shapes(measures.inference)
     problems = [f"`{key}` is missing" for key in wanted if key not in weights]
     for key, array in weights.items():
@@ -68,43 +80,45 @@ def read_model(folder: Path) -> StoredModel:
     return StoredModel(folder, compiled, record, weights)
 
 
-def _misfit(record: Record, measures: Measures) -> str | None:
-    sizes, channels = measures.sized.sizes, input_channels(measures.graph)
-    training, preprocessing = record.training, record.preprocessing
-    if any(
-        len(values) != channels
-        for values in (preprocessing.mean, preprocessing.deviation)
-        if values
-    ):
-        return "preprocessing"
-    if training and (
-        len(training.patch) != len(sizes) or max(training.flips, default=0) >= len(sizes)
-    ):
+def misfit_of(record: Record, measures: Measures) -> str | None:
+    """The part of a record that cannot belong to this network."""
+    rank, training, pipeline = len(measures.sized.sizes), record.training, record.pipeline
+    if not pipeline.intensity.fits(input_channels(measures.graph)):
+        return "pipeline.intensity"
+    for name, task in pipeline.tasks.items():
+        if name not in measures.graph.outputs or not task.fits(Head.of(measures, name).channels):
+            return f"pipeline.tasks.{name}"
+    if training and (len(training.patch) != rank or max(training.flips, default=0) >= rank):
         return "training"
     return None
 
 
-def read_record(folder: Path) -> Record:
+def _read_content(folder: Path) -> dict[str, Any]:
     path = folder / RECORD
     if not path.is_file():
         raise UnetspecError(f"{folder} is not a model folder: it has no {RECORD}")
     try:
         content = json.loads(path.read_bytes())
-        version = content.get("format_version") if isinstance(content, dict) else None
-        if version != FORMAT_VERSION:
-            hint = (
-                "; upgrade unetspec"
-                if isinstance(version, int) and version > FORMAT_VERSION
-                else ""
-            )
-            raise UnetspecError(f"{path} has format version {version}, not {FORMAT_VERSION}{hint}")
-        return Record.model_validate(content)
+    except (OSError, ValueError, RecursionError) as error:
+        raise UnetspecError(f"cannot read {path}: {error}") from None
+    version = content.get("format_version") if isinstance(content, dict) else None
+    if not isinstance(version, int) or version < 1:
+        raise UnetspecError(f"{path} is damaged: it has no `format_version`")
+    if version > FORMAT_VERSION:
+        raise UnetspecError(
+            f"{path} has format version {version}, not {FORMAT_VERSION}; upgrade unetspec"
+        )
+    return dict(content)
+
+
+@contextmanager
+def _checking(folder: Path) -> Iterator[None]:
+    try:
+        yield
     except ValidationError as error:
         detail = error.errors()[0]
         place = ".".join(map(str, detail["loc"]))
-        raise UnetspecError(f"{path} is damaged: `{place}`: {detail['msg']}") from None
-    except (OSError, ValueError, RecursionError) as error:
-        raise UnetspecError(f"cannot read {path}: {error}") from None
+        raise UnetspecError(f"{folder / RECORD} is damaged: `{place}`: {detail['msg']}") from None
 
 
 def read_tensors(path: Path) -> tuple[dict[str, NDArray[Any]], dict[str, str]]:

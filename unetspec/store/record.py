@@ -1,44 +1,13 @@
 """`model.json`: all that a model needs besides its spec and its weights."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, PositiveFloat, PositiveInt
+from pydantic import Field, JsonValue, PositiveInt
 
-from unetspec.spec.training import Normalisation, Target
+from unetspec.pipeline.frozen import Frozen
+from unetspec.pipeline.pipeline import Pipeline
 
-FORMAT_VERSION = 1
-MOST_CLASSES = 255
-
-LabelKind = Literal["grey", "palette", "colour"]
-Byte = Annotated[int, Field(ge=0, le=255)]
-
-
-class Frozen(BaseModel):
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
-
-
-class Labels(Frozen):
-    """Class i is `values[i]`, as the label files have it. A colour is 0xRRGGBB."""
-
-    values: tuple[int, ...] = Field(min_length=2, max_length=MOST_CLASSES)
-    kind: LabelKind = "grey"
-    palette: tuple[tuple[Byte, Byte, Byte], ...] | None = Field(default=None, max_length=256)
-    ignore: int | None = None
-    guessed: bool = False  # an imported network's classes, simply counted from 0
-
-    def name(self, value: int) -> str:
-        return f"#{value:06x}" if self.kind == "colour" else str(value)
-
-
-class Preprocessing(Frozen):
-    normalise: Normalisation = "none"
-    whole_stacks: bool = False  # whether `image` takes a stack of slices as one, as training did
-    mean: tuple[float, ...] | None = None  # per channel, for `dataset`
-    deviation: tuple[PositiveFloat, ...] | None = None
-    orientation: str | None = Field(
-        default=None, pattern="^[RLAPSI]{3}$"
-    )  # of the training volumes
-    spacing: tuple[float, ...] | None = None  # their median voxel size
+FORMAT_VERSION = 2
 
 
 class Split(Frozen):
@@ -56,10 +25,8 @@ class Training(Frozen):
 
 class Record(Frozen):
     format_version: int = FORMAT_VERSION
-    params: dict[str, JsonValue] = {}
-    labels: Labels | None = None
-    targets: dict[str, Target] = {}
-    preprocessing: Preprocessing = Preprocessing()
+    params: dict[str, JsonValue] = Field(default_factory=dict)
+    pipeline: Pipeline = Pipeline()
     split: Split = Split()
-    training: Training | None = None
-    versions: dict[str, str] = {}
+    training: Training | None = None  # None for an imported model
+    versions: dict[str, str] = Field(default_factory=dict)

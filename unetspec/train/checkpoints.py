@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from unetspec.atomic import write_atomically
-from unetspec.data.stored import Array
 from unetspec.diagnostics import UnetspecError
+from unetspec.pipeline.arrays import Array
 from unetspec.store.folder import CHECKPOINT, HISTORY, WEIGHTS, read_tensors, write_tensors
 
 WEIGHT, MOMENT = "weight/", "moment/"

@@ -7,30 +7,34 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from math import ceil, prod
 from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 from pydantic import JsonValue
 
 from unetspec.analysis.cost import weight_shapes
 from unetspec.analysis.measures import Measures
+from unetspec.analysis.memory import peak_memory
 from unetspec.backends import Backend
 from unetspec.console import Console
+from unetspec.data.batches import Batches
 from unetspec.data.layouts import DataSource
 from unetspec.data.sampling import Sampler
 from unetspec.data.split import check_same_split, recorded
-from unetspec.diagnostics import UnetspecError, UsageError, counted, shape_text
+from unetspec.diagnostics import UsageError, counted, shape_text
 from unetspec.engines import open_engine
-from unetspec.engines.base import REFERENCE, Array, Engine, Placement, Trainer
+from unetspec.engines.base import REFERENCE, Engine, Placement, Pool, Trainer
 from unetspec.evaluate import Evaluation, score_case
-from unetspec.passes import strip_heads
+from unetspec.hardware import cores
+from unetspec.pipeline.arrays import NUMPY, Array
 from unetspec.predict.predictor import Options, Predictor
 from unetspec.store import folder as store
 from unetspec.store.record import Record, Training
-from unetspec.train import setup
+from unetspec.train import patches
 from unetspec.train.checkpoints import Checkpoint, Progress, save_checkpoint
 from unetspec.train.loop import Loop
 from unetspec.train.report import write_report
-from unetspec.train.setup import Fitted
+from unetspec.train.setup import Fitted, fit_to_data
 from unetspec.train.start import Start, fitting_weights
 from unetspec.train.tensorboard_log import tensorboard_log
 from unetspec.train.transparent import DEEPEST_RANDOM, shortest_depth, transparent_start
@@ -38,6 +42,9 @@ from unetspec.version import __version__
 
 DEFAULT_BATCH = {1: 4, 2: 4, 3: 2}
 MOST_LOADERS = 12
+PATCHES_SHOWN = 8
+DEVICE_SHARE = 0.8  # of the room on a card, which the data may take
+SUITED_SHARE = 0.9
 FORWARD_SHARE = 0.4  # of a training step's time, for the same pixels
 
 
@@ -65,25 +72,48 @@ class TrainingJob:
         self.processes = int(os.environ.get("WORLD_SIZE", "1"))
         if self.processes > 1 and run.backend != "torch":
             raise UsageError("torchrun is for the torch backend; Keras spreads over GPUs on JAX")
-        earlier = start.record.preprocessing if start.record else None
-        self.fitted = fitted = setup.fit_to_data(
-            start.compiled, start.settings(), run.source, earlier, console
+        earlier, resumes = start.record.pipeline if start.record else None, bool(start.checkpoint)
+        self.fitted = fitted = fit_to_data(
+            start.compiled, start.settings(), run.source, earlier, resumes, console
         )
-        self.objectives = setup.objectives(fitted)
-        measures = _as_trained(fitted)
+        measures = fitted.pipeline.network(fitted.measures, fitted.tasks)
         placement = replace(run.placement, spread=True)
+        if placement.precision == "auto" and not _suits_half_precision(fitted):
+            placement = replace(placement, precision="float32")
         self.engine = engine = open_engine(measures, run.backend, placement, fitted.settings.seed)
-        patch = setup.choose_patch(fitted, measures, on_cpu=engine.device == "cpu")
+        patch = patches.choose_patch(fitted, measures, on_cpu=engine.device == "cpu")
         self.batch = _batch(fitted.settings.batch, len(patch), self.processes * engine.replicas)
-        setup.check_trainable(measures, patch, self.batch)
-        self.sampler = setup.make_sampler(fitted, patch, console)
+        patches.check_trainable(measures, patch, self.batch)
+        self.sampler = patches.make_sampler(fitted, patch, console)
+        self.step = patches.make_step(fitted, self.sampler.augmentation)
+        self.batches = Batches(self.sampler, list(fitted.tasks.values()))
         self.record = _record(fitted, start, engine, self.sampler, self.batch)
         self.weights = self._starting_weights(measures)
         engine.set_weights(self.weights)
         self.progress = start.checkpoint.progress if start.checkpoint else Progress()
         self.predictor = Predictor(
-            fitted.measures, self.record, engine, Options(next(iter(self.objectives)))
+            fitted.measures, self.record, engine, Options(next(iter(fitted.tasks)))
         )
+
+    def _data_fits_on_device(self) -> bool:
+        engine, free = self.engine, self.engine.free_device_memory()
+        if free is None or engine.replicas > 1 or self.batches.pixels > engine.most_pool_rows:
+            return False
+        sized = engine.measures.inference.at(self.sampler.patch)
+        network = peak_memory(sized, self.batch // self.processes).training
+        # Joining the cases takes twice their size, before the network takes any.
+        return self.batches.pool_bytes <= min(free / 2, free - network) * DEVICE_SHARE
+
+    def _pool(self) -> Pool:
+        if not self._data_fits_on_device():
+            return Pool({}, self.sampler.largest_window * self.batch // self.processes)
+        xp = self.engine.xp
+        with self.engine.running():
+            cases = [
+                {key: xp.upload(array) for key, array in case.items()}
+                for case in self.batches.whole_cases()
+            ]
+            return Pool({key: xp.concat([case[key] for case in cases], 0) for key in cases[0]}, 0)
 
     def _starting_weights(self, trained: Measures) -> dict[str, Array]:
         whole = self.fitted.measures
@@ -103,8 +133,9 @@ class TrainingJob:
     def train(self) -> Evaluation | None:
         run, fitted, checkpoint = self.run, self.fitted, self.run.start.checkpoint
         run.console.note(self._announcement())
-        with self.engine.training(self.objectives) as trainer:
-            leads = trainer.team.rank == 0
+        pool = self._pool()
+        with self.engine.training(self.step, pool) as trainer:
+            leads = trainer.group.rank == 0
             if checkpoint:
                 trainer.restore(checkpoint.moments, self.progress.step)
             with tensorboard_log(run.folder if run.tensorboard and leads else None) as log:
@@ -113,12 +144,11 @@ class TrainingJob:
                 elif leads:
                     store.start_model(run.folder, fitted.compiled.source.data, self.record)
                 self._save(trainer)
-                self._loop(trainer, log).run()
+                self._loop(trainer, bool(pool.resident), log).run()
         if not leads:
             return None
-        return write_report(
-            run.folder, fitted, self.predictor, self.sampler, self.progress, run.console
-        )
+        samples = self.step.patches(NUMPY, self.batches.streamed(range(PATCHES_SHOWN)))
+        return write_report(run.folder, fitted, self.predictor, samples, self.progress, run.console)
 
     def _announcement(self) -> str:
         fitted, engine = self.fitted, self.engine
@@ -128,25 +158,27 @@ class TrainingJob:
             f"batch {self.batch} of {shape_text(self.sampler.patch)}",
             f"{engine.backend} on {engine.device} in {engine.precision}",
         ]
-        return "; ".join(
-            parts + [f"resuming at step {self.progress.step}"] * bool(self.progress.step)
-        )
+        if self.progress.step:
+            parts.append(f"resuming at step {self.progress.step}")
+        return "; ".join(parts)
 
-    def _loop(self, trainer: Trainer, log: Callable[[dict[str, float]], None]) -> Loop:
-        validates = trainer.team.rank == 0 and self.fitted.validation
-        cores = min(ceil((os.cpu_count() or 1) / self.processes), MOST_LOADERS)
+    def _loop(
+        self, trainer: Trainer, is_resident: bool, log: Callable[[dict[str, float]], None]
+    ) -> Loop:
+        validates = trainer.group.rank == 0 and self.fitted.validation
+        readers = min(ceil(cores() / self.processes), MOST_LOADERS)
         return Loop(
             trainer=trainer,
-            sampler=self.sampler,
+            draw=self.batches.resident if is_resident else self.batches.streamed,
             settings=self.fitted.settings,
             batch=self.batch,
-            weights={name: objective.weight for name, objective in self.objectives.items()},
+            weights={name: objective.weight for name, objective in self.step.objectives.items()},
             progress=self.progress,
             save=lambda: self._save(trainer),
             validate=self._validate if validates else None,
             validation_steps=self._validation_steps(),
             record=log,
-            workers=1 if self.engine.device == "cpu" else cores,
+            workers=1 if is_resident or self.engine.device == "cpu" else readers,
             console=self.run.console,
         )
 
@@ -155,16 +187,17 @@ class TrainingJob:
             self.progress, self.weights | self.engine.weights(), trainer.moments()
         )
         finite = checkpoint.is_finite
-        if finite and trainer.team.rank == 0:
+        if finite and trainer.group.rank == 0:
             save_checkpoint(self.run.folder, checkpoint)
         return finite
 
     def _validate(self) -> float:
+        predictor = self.predictor
         scored = (
-            score_case(self.predictor, case.name, *case.open(), case.statistics, distances=False)
-            for case in self.fitted.validation
+            score_case(predictor, predictor.task, c.name, c.open(), c.statistics, quick=True)
+            for c in self.fitted.validation
         )
-        return Evaluation(self.predictor.output, [one.score for one in scored]).overall
+        return Evaluation(predictor.output, [one.score for one in scored]).overall
 
     def _validation_steps(self) -> float:
         rank, margins = len(self.sampler.patch), 2 * np.array(self.sampler.margins)
@@ -173,11 +206,12 @@ class TrainingJob:
         return float(FORWARD_SHARE * pixels / (self.batch * prod(self.sampler.patch)))
 
 
-def _as_trained(fitted: Fitted) -> Measures:
-    images = [name for name, output in fitted.learned.items() if output.target == "image"]
-    graph = strip_heads(fitted.measures.graph, keep=images)
-    graph = graph.flat({name: graph.outputs[name] for name in fitted.learned})
-    return Measures(graph, fitted.measures.sized.sizes)
+def _suits_half_precision(fitted: Fitted) -> bool:
+    """A few blank or faint cases have nothing to lose, so most of the cases decide."""
+    suited = [fitted.pipeline.intensity.suits_half_precision(c.statistics) for c in fitted.train]
+    return fmean(suited) >= SUITED_SHARE and all(
+        task.trains_in_half_precision() for task in fitted.tasks.values()
+    )
 
 
 def _batch(wanted: int | None, rank: int, devices: int) -> int:
@@ -193,19 +227,9 @@ def _record(fitted: Fitted, start: Start, engine: Engine, sampler: Sampler, batc
     split = recorded(fitted.train, fitted.validation)
     if start.checkpoint and start.record:
         check_same_split(start.record.split, split)
-        if start.record.labels != fitted.dataset.labels:
-            raise UnetspecError(
-                "cannot resume with other label values; use --init to start from this model"
-            )
-    learned = fitted.learned
     return Record(
         params={name: _typed(text) for name, text in fitted.compiled.overrides.items()},
-        labels=fitted.dataset.labels,
-        targets={
-            name: learned[name].target if name in learned else "none"
-            for name in fitted.settings.outputs
-        },
-        preprocessing=fitted.preprocessing,
+        pipeline=fitted.pipeline,
         split=split,
         training=Training(
             backend=engine.backend,

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from unetspec.analysis.compiled import Compiled, compile_spec
 from unetspec.console import Console
-from unetspec.data.stored import Array
 from unetspec.diagnostics import UnetspecError, listed
+from unetspec.pipeline.arrays import Array
 from unetspec.spec.files import override_text
 from unetspec.spec.training import TrainSettings, settings_of
 from unetspec.store import folder as store
@@ -66,11 +66,10 @@ def choose_start(
 
 
 def _resumed(compiled: Compiled, flags: dict[str, str], folder: Path) -> Start:
-    record = store.read_record(folder)
+    stored = store.read_network(folder)
     if store.SPEC in store.existing_files(folder, compiled.source.data):
         raise UnetspecError(f"cannot resume with another spec; give {folder / store.SPEC}")
-    params = {name: override_text(value) for name, value in record.params.items()}
-    stored = compile_spec(compiled.source, params)
+    record = store.read_record(folder, stored.checked())
     if differing := stored.differing_params(stored.with_params(compiled.overrides)):
         raise UnetspecError(
             f"cannot resume with another {listed(differing)}; use --init to start from this model"

@@ -8,9 +8,10 @@ from functools import reduce
 
 import numpy as np
 
-from unetspec.data.stored import Array
 from unetspec.ir.graph import Graph
 from unetspec.ir.ops import Activation, Convolution, ConvTranspose, Linear, Norm, Sigmoid, Softmax
+from unetspec.ir.ops.base import weight_key
+from unetspec.pipeline.arrays import Array
 
 DEEPEST_RANDOM = 20  # layers on the shortest way from the input to an output
 RANDOM_SHARE = 0.3
@@ -35,15 +36,15 @@ def transparent_start(graph: Graph, random: Mapping[str, Array], seed: int) -> d
         layer, after = graph.nodes.get(norm.inputs[0]), readers.get(norm.path)
         if not (layer and isinstance(layer.op, Convolution) and isinstance(op, Norm)):
             continue
-        key = f"{layer.path}.weight"
+        key = weight_key(layer.path, "weight")
         if "init" in layer.op.model_fields_set or layer.op.frozen or key not in random:
             continue
         weights[key] = KERNEL_SCALE * _passing(layer.op, random[key], generator)
         ones = np.ones(layer.op.filters, np.float32)
         if op.affine and isinstance(after, Sigmoid | Softmax | None):
-            weights[f"{norm.path}.weight"] = HEAD_SCALE * ones
+            weights[weight_key(norm.path, "weight")] = HEAD_SCALE * ones
         elif op.affine and isinstance(after, Activation):
-            weights[f"{norm.path}.bias"] = SHIFT * ones
+            weights[weight_key(norm.path, "bias")] = SHIFT * ones
     return weights
 
 

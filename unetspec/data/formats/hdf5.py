@@ -10,8 +10,9 @@ import numpy as np
 
 from unetspec.data.formats import BadFile, container_of
 from unetspec.data.formats.chunks import GEOMETRY_KEYS, chunk_shape
-from unetspec.data.stored import SOFTWARE, Array, Layout, Region, Sink, Stored
+from unetspec.data.stored import SOFTWARE, Layout, Sink, Stored
 from unetspec.diagnostics import listed
+from unetspec.pipeline.arrays import Array, Region
 
 
 class Header(NamedTuple):

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from unetspec.data.stored import Array, Layout, Region, Sink, Stored, mapped, write_rows
+from unetspec.data.stored import Layout, Sink, Stored, mapped, write_rows
+from unetspec.pipeline.arrays import Array, Region
 
 
 def read(path: Path) -> Stored:

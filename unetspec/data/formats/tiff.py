@@ -13,15 +13,14 @@ from unetspec.data.formats import BadFile
 from unetspec.data.stored import (
     READ_WHOLE_BELOW,
     SOFTWARE,
-    Array,
     Layout,
-    Region,
     Sink,
     Stored,
     held,
     mapped,
     write_rows,
 )
+from unetspec.pipeline.arrays import Array, Region
 
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
 IMAGEJ_KEYS = (

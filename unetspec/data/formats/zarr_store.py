@@ -9,8 +9,9 @@ import zarr
 
 from unetspec.data.formats import BadFile, is_zarr
 from unetspec.data.formats.chunks import GEOMETRY_KEYS, chunk_shape
-from unetspec.data.stored import SOFTWARE, Array, Layout, Region, Sink, Stored
+from unetspec.data.stored import SOFTWARE, Layout, Sink, Stored
 from unetspec.diagnostics import listed
+from unetspec.pipeline.arrays import Array, Region
 
 OME_TYPES = {"T": "time", "C": "channel"}
 

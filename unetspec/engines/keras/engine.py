@@ -1,7 +1,7 @@
 """Runs generated Keras code, on whichever backend Keras is set to."""
 
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
@@ -14,17 +14,21 @@ from unetspec.analysis.measures import Measures
 from unetspec.backends import generate
 from unetspec.backends.keras.weights import attribute_of, axes_from_torch, layer_name
 from unetspec.engines.base import (
-    Array,
     Arrays,
     Engine,
     Gradients,
-    Objective,
     Placement,
+    Pool,
     Trainer,
+    failures_reported,
     run_source,
 )
 from unetspec.engines.keras import frameworks
+from unetspec.engines.keras.arrays import KerasOps
 from unetspec.hardware import cpu_precision
+from unetspec.ir.ops.base import weight_key
+from unetspec.pipeline.arrays import NUMPY, Array, Tensor
+from unetspec.pipeline.step import TrainingStep
 
 
 def to_torch_layout(value: Any) -> Array:
@@ -38,6 +42,7 @@ def to_keras_layout(array: Array) -> Array:
 
 class KerasEngine(Engine):
     backend = "keras"
+    most_pool_rows = int(np.iinfo(frameworks.INDEX_TYPE).max)
 
     def __init__(self, measures: Measures, placement: Placement, seed: int) -> None:
         self.device = frameworks.choose_device(placement.device)
@@ -56,7 +61,7 @@ class KerasEngine(Engine):
             "float32" if self.precision == "float32" else f"mixed_{self.precision}"
         )
         try:
-            with self.placed(), frameworks.seeded(seed):
+            with self.running(), frameworks.seeded(seed):
                 self.model = run_source(generate(measures, "keras").source).build_model()
         finally:
             keras.config.set_dtype_policy(policy)
@@ -66,28 +71,30 @@ class KerasEngine(Engine):
             speed_up(self.model)
         layers = {layer.name: layer for layer in self.model.layers}
         self.variables = {
-            f"{node.path}.{weight.name}": getattr(
+            weight_key(node.path, weight.name): getattr(
                 layers[layer_name(node.path)], attribute_of(op, weight.name)
             )
             for node, op in measures.graph.ops()
             for weight in weights_of(measures.inference, node)
         }
+        self.xp = NUMPY if self.device == "cpu" else KerasOps()
+        self.infer = frameworks.compiled_inference(self.model)
+
+    @staticmethod
+    def sees_gpu() -> bool:
+        return frameworks.choose_device("auto") != "cpu"
 
     @contextmanager
-    def placed(self) -> Iterator[None]:
-        try:
-            with self.distribution.scope() if self.distribution else frameworks.on(self.device):
-                yield
-        except Exception as error:
-            if frameworks.is_out_of_memory(error):
-                raise MemoryError from None
-            raise
+    def running(self) -> Iterator[None]:
+        scope = self.distribution.scope() if self.distribution else frameworks.on(self.device)
+        with failures_reported(*frameworks.ERRORS), scope:
+            yield
 
     def weights(self) -> dict[str, Array]:
         return {key: to_torch_layout(variable.value) for key, variable in self.variables.items()}
 
     def set_weights(self, weights: Arrays) -> None:
-        with self.placed():
+        with self.running():
             for key in self.variables.keys() & weights.keys():
                 self.variables[key].assign(to_keras_layout(weights[key]))
 
@@ -96,20 +103,19 @@ class KerasEngine(Engine):
 
     @staticmethod
     def run_model(model: Any, names: Sequence[str], inputs: Sequence[Array]) -> dict[str, Array]:
-        result = model.predict_on_batch(list(inputs) if inputs[1:] else inputs[0])
+        result = model.predict_on_batch(list(inputs) if len(inputs) > 1 else inputs[0])
         return result if isinstance(result, dict) else {names[0]: result}
 
     def by_name(self, result: Any) -> dict[str, Any]:
         return result if isinstance(result, dict) else {self.names[0]: result}
 
-    def run(self, *inputs: Array) -> dict[str, Array]:
-        count = len(inputs[0])
-        # Spread over several devices, a batch must divide evenly.
-        spare = -count % self.replicas
-        batch = [np.concatenate([x, *[x[:1]] * spare]) if spare else x for x in inputs]
-        with self.placed():
-            result = self.run_model(self.model, self.names, batch)
-        return {name: np.asarray(y[:count], np.float32) for name, y in result.items()}
+    def forward(self, *inputs: Tensor) -> dict[str, Tensor]:
+        tensors = list(map(keras.ops.convert_to_tensor, inputs))
+        result = self.infer(tensors if len(tensors) > 1 else tensors[0])
+        outputs = {name: keras.ops.cast(y, "float32") for name, y in self.by_name(result).items()}
+        if self.xp is NUMPY:
+            return {name: keras.ops.convert_to_numpy(y) for name, y in outputs.items()}
+        return outputs
 
     def gradients(
         self, inputs: Sequence[Array], cotangents: Arrays, training: bool = False
@@ -119,7 +125,7 @@ class KerasEngine(Engine):
             products = (keras.ops.multiply(outputs[n], c) for n, c in cotangents.items())
             return sum(map(keras.ops.sum, products)), outputs
 
-        with self.placed():
+        with self.running():
             outputs, found = frameworks.differentiate(self.model, inputs, objective, training)
         by_variable = dict(
             zip(map(id, self.model.trainable_variables), found[len(inputs) :], strict=True)
@@ -134,10 +140,10 @@ class KerasEngine(Engine):
             },
         )
 
-    def training(self, objectives: Mapping[str, Objective]) -> AbstractContextManager[Trainer]:
+    def training(self, step: TrainingStep, pool: Pool) -> AbstractContextManager[Trainer]:
         from unetspec.engines.keras.trainer import KerasTrainer
 
-        return nullcontext(KerasTrainer(self, objectives))
+        return nullcontext(KerasTrainer(self, step, pool))
 
     def free_device_memory(self) -> int | None:
         return None if self.device == "cpu" else frameworks.gpu_memory()

@@ -1,4 +1,4 @@
-"""What Keras leaves to the framework under it: devices and gradients."""
+"""What Keras leaves to the framework under it: devices, compiling and gradients."""
 
 import random
 import sys
@@ -9,10 +9,13 @@ from typing import Any
 import keras
 
 from unetspec.diagnostics import UnetspecError
-from unetspec.hardware import gpu_precision_for, nvidia_gpus
+from unetspec.hardware import gpu_precision_for
 
 BACKEND = keras.backend.backend()
 framework = sys.modules[BACKEND]
+INDEX_TYPE = "int32" if BACKEND == "jax" else "int64"
+ERRORS = (RuntimeError, framework.errors.OpError) if BACKEND == "tensorflow" else (RuntimeError,)
+UNKNOWN_MEMORY = 4 * 2**30
 
 
 def _gpu_count() -> int:
@@ -28,7 +31,9 @@ def choose_device(name: str) -> str:
         return "cpu"
     index = int(name.partition(":")[2] or 0)
     if index >= _gpu_count():
-        hint = '; for CUDA, run: pip install "tensorflow[and-cuda]"' * (BACKEND == "tensorflow")
+        hint = ""
+        if BACKEND == "tensorflow":
+            hint = '; for CUDA, run: pip install "tensorflow[and-cuda]"'
         raise UnetspecError(
             f"Keras on {BACKEND} sees {_gpu_count()} GPUs, so `{name}` is not there{hint}"
         )
@@ -41,7 +46,16 @@ def on(device: str) -> Any:
 
 
 def gpu_precision() -> str:
-    return gpu_precision_for(min((gpu.generation for gpu in nvidia_gpus()), default=0))
+    if BACKEND == "tensorflow":
+        card = framework.config.get_visible_devices("GPU")[0]
+        details = framework.config.experimental.get_device_details(card)
+        generation = details.get("compute_capability", [0])[0]
+    elif BACKEND == "torch":
+        generation = framework.cuda.get_device_capability()[0]
+    else:
+        major = getattr(framework.local_devices()[0], "compute_capability", "").partition(".")[0]
+        generation = int(major) if major.isdigit() else 0  # AMD's cards have names in its place
+    return gpu_precision_for(generation)
 
 
 def forbid_tf32() -> None:
@@ -55,8 +69,18 @@ def forbid_tf32() -> None:
 
 
 def gpu_memory() -> int:
-    """TensorFlow and JAX claim most of the card as they start, so its size is the guide."""
-    return min((gpu.memory for gpu in nvidia_gpus()), default=4 * 2**30) * 3 // 4
+    """TensorFlow and JAX claim most of the card as they start, so that claim is the guide."""
+    if BACKEND == "torch":
+        return int(framework.cuda.mem_get_info()[0])
+    if BACKEND == "jax":
+        claims = [
+            (own.memory_stats() or {}).get("bytes_limit") for own in framework.local_devices()
+        ]
+    else:
+        from tensorflow.python.client.device_lib import list_local_devices
+
+        claims = [own.memory_limit for own in list_local_devices() if own.device_type == "GPU"]
+    return int(min(filter(None, claims), default=UNKNOWN_MEMORY))
 
 
 def data_parallel() -> Any:
@@ -65,11 +89,23 @@ def data_parallel() -> Any:
     return keras.distribution.DataParallel() if several else None
 
 
-def is_out_of_memory(error: Exception) -> bool:
-    name = type(error).__name__
-    return name in ("ResourceExhaustedError", "OutOfMemoryError") or "RESOURCE_EXHAUSTED" in str(
-        error
-    )
+def compiled_inference(model: Any) -> Any:
+    """As `predict_on_batch`, but the result stays on the device."""
+
+    def infer(x: Any) -> Any:
+        return model(x, training=False)
+
+    if BACKEND == "tensorflow":
+        return framework.function(infer, reduce_retracing=True, autograph=False)
+    if BACKEND == "torch":
+        return framework.no_grad()(infer)
+    pure = framework.jit(lambda state, x: model.stateless_call(*state, x, training=False)[0])
+
+    def call(x: Any) -> Any:
+        groups = model.trainable_variables, model.non_trainable_variables
+        return pure([[variable.value for variable in group] for group in groups], x)
+
+    return call
 
 
 @contextmanager
@@ -91,7 +127,7 @@ def differentiate(
     weights = [variable.value for variable in model.trainable_variables]
 
     def packed(values: list[Any]) -> Any:
-        return values if values[1:] else values[0]
+        return values if len(values) > 1 else values[0]
 
     if BACKEND == "tensorflow":
         with framework.GradientTape() as tape:

@@ -1,61 +1,59 @@
 """Training steps in Keras."""
 
-from collections.abc import Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import keras
 import numpy as np
-from keras import ops
 
 from unetspec.engines import base
-from unetspec.engines.base import Array, Arrays, Objective, Tensor, Trainer
+from unetspec.engines.base import Arrays, Pool, Trainer
+from unetspec.engines.keras.arrays import KerasOps
 from unetspec.engines.keras.engine import KerasEngine, to_keras_layout, to_torch_layout
+from unetspec.pipeline.arrays import Array, Tensor
+from unetspec.pipeline.patches import POOL_KEYS, Batch
+from unetspec.pipeline.step import TrainingStep
 
 
-class KerasMath:
-    def float32(self, x: Tensor) -> Tensor:
-        return ops.cast(x, "float32")
+class WithPipeline(keras.Model):  # type: ignore[misc]
+    """The network with all that surrounds it, so that Keras compiles them as one step."""
 
-    def constant(self, values: Sequence[float]) -> Tensor:
-        return ops.convert_to_tensor(np.array(values, np.float32))
+    def __init__(self, engine: KerasEngine, step: TrainingStep) -> None:
+        super().__init__(dtype="float32", autocast=False)
+        self.network = engine.model
+        self.seed_generator = keras.random.SeedGenerator(0)
+        xp = KerasOps(self.seed_generator)
+        step = step.on(xp)
 
-    def one_hot(self, labels: Tensor, classes: int) -> Tensor:
-        return self.float32(ops.equal(self.float32(labels), self.constant(range(classes))))
+        def network(images: Tensor) -> Mapping[str, Tensor]:
+            return engine.by_name(engine.model(images, training=True))
 
-    def exp(self, x: Tensor) -> Tensor:
-        return ops.exp(x)
+        # As functions, since Keras would rebuild any container that it finds among attributes.
+        self.output_losses: Callable[[Batch], Tensor] = lambda x: step.losses(xp, network, x)
+        self.total_loss: Callable[[Tensor], Tensor] = lambda losses: step.total(xp, losses)
+        self.built = True
 
-    def abs(self, x: Tensor) -> Tensor:
-        return ops.abs(x)
+    def call(self, batch: Batch) -> Tensor:
+        return self.output_losses(batch)
 
-    def log_sigmoid(self, x: Tensor) -> Tensor:
-        return ops.log_sigmoid(x)
+    def compute_loss(
+        self, x: Any, y: Any, y_pred: Tensor, sample_weight: Any = None, training: bool = True
+    ) -> Tensor:
+        return self.total_loss(y_pred)
 
-    def log_softmax(self, x: Tensor) -> Tensor:
-        return ops.log_softmax(x)
-
-    def concat(self, parts: Sequence[Tensor]) -> Tensor:
-        return ops.concatenate(parts, -1)
-
-    def sum_channels(self, x: Tensor) -> Tensor:
-        return ops.sum(x, -1, keepdims=True)
-
-    def total(self, x: Tensor) -> Tensor:
-        return ops.sum(x, tuple(range(len(x.shape) - 1)))
-
-
-def _keras_loss(objective: Objective, target: Tensor, output: Tensor) -> Tensor:
-    return objective.loss(KerasMath(), output, target)
+    def compute_metrics(
+        self, x: Any, y: Any, y_pred: Tensor, sample_weight: Any = None
+    ) -> dict[str, Tensor]:
+        losses = keras.ops.unstack(keras.ops.stop_gradient(y_pred))
+        return {str(index): loss for index, loss in enumerate(losses)}
 
 
 class KerasTrainer(Trainer):
-    def __init__(self, engine: KerasEngine, objectives: Mapping[str, Objective]) -> None:
-        self.engine, self.objectives = engine, objectives
-        model = engine.model
-        losses = {name: partial(_keras_loss, objective) for name, objective in objectives.items()}
-        weights = {name: objective.weight for name, objective in objectives.items()}
-        with engine.placed():
+    def __init__(self, engine: KerasEngine, step: TrainingStep, pool: Pool) -> None:
+        self.engine, self.pool, self.outputs = engine, pool, len(step.objectives)
+        self.pending: list[list[float]] = []
+        with engine.running():
+            self.model = WithPipeline(engine, step)
             self.optimiser = keras.optimizers.AdamW(
                 weight_decay=base.WEIGHT_DECAY,
                 beta_1=base.ADAM_BETAS[0],
@@ -63,32 +61,35 @@ class KerasTrainer(Trainer):
                 epsilon=base.ADAM_EPSILON,
                 global_clipnorm=base.LARGEST_GRADIENT,
             )
-            model.compile(self.optimiser, self._packed(losses), loss_weights=self._packed(weights))
-            model.optimizer.build(model.trainable_variables)
+            optimiser = self.optimiser
+            if engine.precision == "float16":
+                optimiser = keras.optimizers.LossScaleOptimizer(optimiser)
+            self.model.compile(optimiser)
+            optimiser.build(self.model.trainable_variables)
+        layers = [*engine.model.layers, self.model]
         self.generators = [
-            layer.seed_generator.state for layer in model.layers if hasattr(layer, "seed_generator")
+            layer.seed_generator.state for layer in layers if hasattr(layer, "seed_generator")
         ]
 
-    def _packed(self, by_output: Mapping[str, Any]) -> Any:
-        return dict(by_output) if len(by_output) > 1 else next(iter(by_output.values()))
-
-    def step(self, images: Array, targets: Arrays, rate: float, seed: int) -> dict[str, float]:
-        model = self.engine.model
-        with self.engine.placed():
+    def step(self, batch: Arrays, rate: float, seed: int) -> None:
+        inputs = {**batch, **self.pool.resident}
+        for key in batch.keys() & POOL_KEYS:  # a compiled step takes one shape
+            inputs[key] = np.pad(batch[key], [(0, self.pool.rows - len(batch[key])), (0, 0)])
+        with self.engine.running():
             self.optimiser.learning_rate = rate
             for index, state in enumerate(self.generators):
                 state.assign(np.array([seed, index], state.dtype))
-            model.reset_metrics()
-            logs = model.train_on_batch(images, self._packed(targets), return_dict=True)
-        if len(self.objectives) == 1:
-            ((name, objective),) = self.objectives.items()
-            return {name: float(logs["loss"]) / objective.weight}
-        return {name: float(logs[f"{name}_loss"]) / o.weight for name, o in self.objectives.items()}
+            logs = self.model.train_on_batch(inputs, return_dict=True)
+        self.pending.append([float(logs[str(index)]) for index in range(self.outputs)])
+
+    def losses(self) -> list[list[float]]:
+        found, self.pending = self.pending, []
+        return found
 
     def _moments(self) -> dict[str, Any]:
         # Keras names no moment after its weight, but keeps them in the weights' order.
         keys = {id(variable): key for key, variable in self.engine.variables.items()}
-        order = [keys[id(variable)] for variable in self.engine.model.trainable_variables]
+        order = [keys[id(variable)] for variable in self.model.trainable_variables]
         state = {"first": self.optimiser._momentums, "second": self.optimiser._velocities}
         return {
             f"{moment}.{key}": variable
@@ -100,7 +101,7 @@ class KerasTrainer(Trainer):
         return {key: to_torch_layout(variable.value) for key, variable in self._moments().items()}
 
     def restore(self, moments: Arrays, steps: int) -> None:
-        with self.engine.placed():
+        with self.engine.running():
             self.optimiser.iterations.assign(steps)
             for key, variable in self._moments().items():
                 if key in moments:

@@ -49,7 +49,7 @@ def _index(function: Any, x: Tensor, key: Any) -> Any:
     if 0 < len(parts) == x.ndim - 2 and all(
         isinstance(part, slice) and not part.step for part in parts
     ):
-        return _Crop.apply(x, parts)  # type: ignore[no-untyped-call]
+        return _Crop.apply(x, parts)
     return function(x, key)
 
 

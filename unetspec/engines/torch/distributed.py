@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, distributed, nn
 
-from unetspec.engines.base import Team
+from unetspec.engines.base import ProcessGroup
 
 BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d)
 
@@ -18,7 +18,7 @@ def local_rank() -> int:
 
 
 @contextmanager
-def joined(device: torch.device) -> Iterator[Team]:
+def joined(device: torch.device) -> Iterator[ProcessGroup]:
     starts = int(os.environ.get("WORLD_SIZE", "1")) > 1 and not distributed.is_initialized()
     if starts:
         if device.type == "cuda":
@@ -26,13 +26,17 @@ def joined(device: torch.device) -> Iterator[Team]:
         distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
     try:
         together = distributed.is_available() and distributed.is_initialized()
-        yield Team(distributed.get_rank(), distributed.get_world_size()) if together else Team()
+        yield (
+            ProcessGroup(distributed.get_rank(), distributed.get_world_size())
+            if together
+            else ProcessGroup()
+        )
     finally:
         if starts:
             distributed.destroy_process_group()
 
 
-class _SumOverTeam(torch.autograd.Function):
+class _SumOverGroup(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, x: Tensor) -> Tensor:
         distributed.all_reduce(x := x.clone(memory_format=torch.contiguous_format))
@@ -40,11 +44,11 @@ class _SumOverTeam(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> Tensor:
-        return sum_over_team(gradient)
+        return sum_over_group(gradient)
 
 
-def sum_over_team(x: Tensor) -> Tensor:
-    result: Tensor = _SumOverTeam.apply(x)  # type: ignore[no-untyped-call]
+def sum_over_group(x: Tensor) -> Tensor:
+    result: Tensor = _SumOverGroup.apply(x)
     return result
 
 
@@ -62,8 +66,8 @@ class SharedBatchNorm(nn.Module):
         values = x.float().movedim(1, -1)
         axes = tuple(range(x.ndim - 1))
         count = values[..., 0].numel() * distributed.get_world_size()
-        mean = sum_over_team(values.sum(axes)) / count
-        variance = sum_over_team((values - mean).square().sum(axes)) / count
+        mean = sum_over_group(values.sum(axes)) / count
+        variance = sum_over_group((values - mean).square().sum(axes)) / count
         with torch.no_grad():
             norm.running_mean.lerp_(mean, norm.momentum)
             norm.running_var.lerp_(variance * count / (count - 1), norm.momentum)
@@ -74,7 +78,7 @@ class SharedBatchNorm(nn.Module):
 
 
 def shared(model: nn.Module, device: torch.device) -> nn.Module:
-    """The model with the team's batch statistics and averaged gradients. Its weights stay."""
+    """The model with the group's batch statistics and averaged gradients. Its weights stay."""
     sharing: Any = (
         nn.SyncBatchNorm.convert_sync_batchnorm if device.type == "cuda" else SharedBatchNorm
     )

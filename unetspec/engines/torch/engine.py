@@ -1,12 +1,10 @@
 """Runs generated PyTorch code."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from time import perf_counter
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -15,20 +13,24 @@ from unetspec.analysis.measures import Measures
 from unetspec.backends import generate
 from unetspec.diagnostics import UnetspecError
 from unetspec.engines.base import (
-    Array,
     Arrays,
     Engine,
     Gradients,
-    Objective,
     Placement,
+    Pool,
     Trainer,
+    failures_reported,
     run_source,
 )
+from unetspec.engines.torch.arrays import TorchOps
 from unetspec.engines.torch.compiling import Compiling
 from unetspec.engines.torch.cpu import speed_up
 from unetspec.engines.torch.cpu_functions import KeepingLayout
 from unetspec.engines.torch.distributed import local_rank
 from unetspec.hardware import cpu_precision, gpu_precision_for
+from unetspec.ir.ops.base import weight_key
+from unetspec.pipeline.arrays import Array
+from unetspec.pipeline.step import TrainingStep
 
 CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 
@@ -51,14 +53,20 @@ class TorchEngine(Engine):
         for node, _ in measures.graph.ops():
             for weight in weights_of(measures.inference, node):
                 module = self.model.get_submodule(generated.attribute_paths[node.path])
-                tensor = self.tensors[f"{node.path}.{weight.name}"] = getattr(module, weight.name)
+                tensor = getattr(module, weight.name)
+                self.tensors[weight_key(node.path, weight.name)] = tensor
                 if tensor.ndim in CHANNELS_LAST:
                     tensor.data = tensor.data.to(memory_format=CHANNELS_LAST[tensor.ndim])
         self.layout: AbstractContextManager[Any] = nullcontext()
         if self.device == "cpu" and not placement.as_generated:
             self.layout = KeepingLayout(measures.graph)
             speed_up(self.model)
-        self.compiling, self.seconds_run = Compiling(self.model, self.target, graphs=False), 0.0
+        self.xp = TorchOps(self.target)
+        self.compiling = Compiling(self._infer, self.target)
+
+    @staticmethod
+    def sees_gpu() -> bool:
+        return _device("auto").type != "cpu"
 
     def weights(self) -> dict[str, Array]:
         return {key: to_numpy(tensor) for key, tensor in self.tensors.items()}
@@ -82,43 +90,47 @@ class TorchEngine(Engine):
             result = model(*(torch.tensor(x).movedim(-1, 1) for x in inputs))
         return {name: to_numpy(y) for name, y in _by_name(result, names).items()}
 
-    def tensor(self, array: Array) -> Tensor:
-        return torch.from_numpy(np.require(array, requirements=("C", "W"))).to(self.target)
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        exact = without_tf32() if self.precision == "float32" else nullcontext()
+        with failures_reported(RuntimeError), exact:
+            yield
 
-    def forward(self, model: nn.Module, inputs: Sequence[Tensor]) -> dict[str, Tensor]:
+    def call(self, model: nn.Module, *inputs: Tensor) -> dict[str, Tensor]:
         """Channels last on both sides, which is a free view of PyTorch's channels-last format."""
-        with ExitStack() as stack:
-            if self.precision != "float32":
-                stack.enter_context(
-                    torch.autocast(self.target.type, getattr(torch, self.precision))
-                )
-            elif self.target.type == "cuda":
-                stack.enter_context(torch.backends.cudnn.flags(enabled=True, allow_tf32=False))
-            stack.enter_context(self.layout)
+        with self._autocast(), self.layout:
             result = model(*(x.movedim(-1, 1) for x in inputs))
         return _by_name(result, self.names)
 
-    def run(self, *inputs: Array) -> dict[str, Array]:
-        start = perf_counter()
-        # A job that has already run this long is likely to run as long again.
-        self.compiling.expect(self.seconds_run)
-        with torch.inference_mode(), out_of_memory():
-            tensors = list(map(self.tensor, inputs))
-            outputs = self.compiling.run(lambda model: self.forward(model.eval(), tensors))
-            arrays = {name: output.float().cpu().numpy() for name, output in outputs.items()}
-        self.seconds_run += perf_counter() - start
-        return arrays
+    def _autocast(self) -> AbstractContextManager[Any]:
+        if self.precision == "float32":
+            return nullcontext()
+        return torch.autocast(self.target.type, getattr(torch, self.precision))
+
+    def forward(self, *inputs: Tensor) -> dict[str, Tensor]:
+        if self.model.training:
+            self.model.eval()
+        with torch.no_grad():
+            outputs: dict[str, Tensor] = self.compiling.run(lambda infer: infer(*inputs))
+        return outputs
+
+    def _infer(self, *inputs: Tensor) -> dict[str, Tensor]:
+        return {name: y.float() for name, y in self.call(self.model, *inputs).items()}
+
+    def expect(self, seconds: float) -> None:
+        self.compiling.expect(seconds)
 
     def gradients(
         self, inputs: Sequence[Array], cotangents: Arrays, training: bool = False
     ) -> Gradients:
-        sources = [self.tensor(array).requires_grad_() for array in inputs]
+        sources = [self.xp.upload(array).requires_grad_() for array in inputs]
         learned = {key: tensor for key, tensor in self.tensors.items() if tensor.requires_grad}
-        outputs = self.forward(self.model.train(training), sources)
-        total = torch.stack(
-            [(outputs[n] * self.tensor(c)).sum() for n, c in cotangents.items()]
-        ).sum()
-        found = torch.autograd.grad(total, [*sources, *learned.values()], materialize_grads=True)
+        with self.running():
+            outputs = self.call(self.model.train(training), *sources)
+            products = [(outputs[n] * self.xp.upload(c)).sum() for n, c in cotangents.items()]
+            found = torch.autograd.grad(
+                torch.stack(products).sum(), [*sources, *learned.values()], materialize_grads=True
+            )
         arrays = list(map(to_numpy, found))
         return Gradients(
             {name: to_numpy(output) for name, output in outputs.items()},
@@ -126,10 +138,10 @@ class TorchEngine(Engine):
             dict(zip(learned, arrays[len(sources) :], strict=True)),
         )
 
-    def training(self, objectives: Mapping[str, Objective]) -> AbstractContextManager[Trainer]:
+    def training(self, step: TrainingStep, pool: Pool) -> AbstractContextManager[Trainer]:
         from unetspec.engines.torch.trainer import torch_training
 
-        return torch_training(self, objectives)
+        return torch_training(self, step, pool)
 
     def free_device_memory(self) -> int | None:
         return torch.cuda.mem_get_info(self.target)[0] if self.target.type == "cuda" else None
@@ -149,18 +161,31 @@ def to_numpy(tensor: Tensor) -> Array:
 
 
 @contextmanager
-def out_of_memory() -> Iterator[None]:
+def without_tf32() -> Iterator[None]:
+    """GPUs would otherwise round float32 products to ten bits. No other flag is touched."""
+    cudnn: Any = torch.backends.cudnn
+    matmul: Any = torch.backends.cuda.matmul
+    before = {part: part.fp32_precision for part in (cudnn.conv, cudnn.rnn, matmul)}
+    # Only the older switches keep both of PyTorch's interfaces readable.
+    switches = [
+        own for own, part in ((cudnn, cudnn.conv), (matmul, matmul)) if before[part] == "tf32"
+    ]
+    for switch in switches:
+        switch.allow_tf32 = False
     try:
         yield
-    except RuntimeError as error:
-        if isinstance(error, torch.OutOfMemoryError) or "allocate memory" in str(error):
-            raise MemoryError from None
-        raise
+    finally:
+        for switch in switches:
+            switch.allow_tf32 = True
+        for part, precision in before.items():
+            part.fp32_precision = precision
 
 
 def _device(name: str) -> torch.device:
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "mps" if torch.mps.is_available() else "cpu"
+    if name == "auto" and torch.cuda.is_available():  # ROCm goes by this name too
+        name = "cuda"
+    elif name == "auto":
+        name = "mps" if torch.mps.is_available() else "cpu"
     device = torch.device(name.replace("gpu", "cuda"))
     if device.type == "cuda":
         index = local_rank() if device.index is None else device.index

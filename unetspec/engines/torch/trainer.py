@@ -1,115 +1,105 @@
-"""Training steps in PyTorch."""
+"""Training steps in PyTorch. No step reads a value back, so the host runs ahead of the card."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
 import torch
-import torch.nn.functional as F
-from torch import Tensor, distributed, nn
+from torch import Tensor, distributed
 
 from unetspec.engines import base
-from unetspec.engines.base import Array, Arrays, Objective, Team, Trainer
-from unetspec.engines.torch.compiling import Compiling
-from unetspec.engines.torch.distributed import joined, shared, sum_over_team
-from unetspec.engines.torch.engine import TorchEngine, out_of_memory, to_numpy
+from unetspec.engines.base import Arrays, Pool, ProcessGroup, Trainer
+from unetspec.engines.torch.arrays import TorchOps
+from unetspec.engines.torch.compiling import Compiling, Function
+from unetspec.engines.torch.cuda_graph import GraphedStep
+from unetspec.engines.torch.distributed import joined, shared
+from unetspec.engines.torch.engine import TorchEngine, to_numpy
+from unetspec.pipeline.arrays import Array
+from unetspec.pipeline.patches import POOL_KEYS
+from unetspec.pipeline.step import TrainingStep
 
 MOMENTS = {"first": "exp_avg", "second": "exp_avg_sq"}
 
 
-class TorchMath:
-    def __init__(self, device: torch.device, together: bool = False) -> None:
-        self.device, self.together = device, together
-        self._constants: dict[tuple[float, ...], Tensor] = {}
-
-    def float32(self, x: Tensor) -> Tensor:
-        return x.float()
-
-    def constant(self, values: Sequence[float]) -> Tensor:
-        if (key := tuple(values)) not in self._constants:
-            self._constants[key] = self.tensor(values)
-        return self._constants[key]
-
-    def tensor(self, values: Sequence[float]) -> Tensor:
-        return torch.tensor(values, dtype=torch.float32, device=self.device)
-
-    def one_hot(self, labels: Tensor, classes: int) -> Tensor:
-        return (labels == torch.arange(classes, dtype=labels.dtype, device=self.device)).float()
-
-    def exp(self, x: Tensor) -> Tensor:
-        return x.exp()
-
-    def abs(self, x: Tensor) -> Tensor:
-        return x.abs()
-
-    def log_sigmoid(self, x: Tensor) -> Tensor:
-        return F.logsigmoid(x)
-
-    def log_softmax(self, x: Tensor) -> Tensor:
-        return x.log_softmax(-1)
-
-    def concat(self, parts: Sequence[Tensor]) -> Tensor:
-        return torch.cat(list(parts), -1)
-
-    def sum_channels(self, x: Tensor) -> Tensor:
-        return x.sum(-1, keepdim=True)
-
-    def total(self, x: Tensor) -> Tensor:
-        own = x.sum(tuple(range(x.ndim - 1)))
-        return sum_over_team(own) if self.together else own
-
-
 class TorchTrainer(Trainer):
     def __init__(
-        self, engine: TorchEngine, objectives: Mapping[str, Objective], team: Team
+        self, engine: TorchEngine, step: TrainingStep, pool: Pool, group: ProcessGroup
     ) -> None:
-        self.engine, self.objectives, self.team = engine, objectives, team
-        self.math = TorchMath(engine.target, team.size > 1)
-        model = shared(engine.model, engine.target) if team.size > 1 else engine.model
-        self.compiling = Compiling(model, engine.target, graphs=team.size == 1)
+        self.engine, self.pool, self.group, self.device = engine, pool, group, engine.target
+        self.xp = TorchOps(self.device, in_group=group.size > 1)
+        self.pipeline = step.on(self.xp)
+        self.model = shared(engine.model, self.device) if group.size > 1 else engine.model
+        self.model.train()
+        # A step reads these, and the host refills them, since a CUDA graph fixes their addresses.
+        self.batch: dict[str, Tensor] = dict(pool.resident)
+        self.rate = self.xp.zeros(())
+        self.pending: list[Tensor] = []
         self.learned = {
             key: tensor for key, tensor in engine.tensors.items() if tensor.requires_grad
         }
         self.optimiser = torch.optim.AdamW(
             self.learned.values(),
+            self.rate,
             betas=base.ADAM_BETAS,
             eps=base.ADAM_EPSILON,
             weight_decay=base.WEIGHT_DECAY,
             fused=True,
+            capturable=self.xp.is_cuda,
         )
-        self.scaler = torch.GradScaler(engine.target.type, enabled=engine.precision == "float16")
+        self.scaler = torch.GradScaler(self.device.type, enabled=engine.precision == "float16")
+        self.compiling = Compiling(self._losses, self.device)
+        self.update = self._launcher()
+
+    def _launcher(self) -> Callable[[], Tensor]:
+        # DistributedDataParallel reads back which weights had gradients, which no graph can.
+        if self.xp.is_cuda and self.group.size == 1:
+            return GraphedStep(self._update, self.device)
+        return self._update
 
     def expect(self, seconds: float) -> None:
-        self.compiling.expect(seconds)
+        if self.compiling.expect(seconds):
+            self.update = self._launcher()
 
-    def _gradients(self, images: Tensor, targets: Mapping[str, Tensor], model: nn.Module) -> Tensor:
-        """Returns each output's loss."""
-        outputs = self.engine.forward(model.train(), [images])
-        losses = torch.cat(
-            [
-                loss(self.math, outputs[name], targets[name])
-                for name, (loss, _) in self.objectives.items()
-            ]
-        )
-        weights = self.math.constant([objective.weight for objective in self.objectives.values()])
-        torch.autograd.backward(self.scaler.scale(losses @ weights))
+    def step(self, batch: Arrays, rate: float, seed: int) -> None:
+        if not self.engine.model.training:  # it has just been validated
+            self.model.train()
+        with self.engine.running():
+            for key, array in batch.items():
+                self._refill(key, array)
+            self.rate.fill_(rate)
+            _seed(self.device, seed)
+            self.pending.append(self.update().clone())
+
+    def _refill(self, key: str, array: Array) -> None:
+        source = self.xp.staged(array)
+        if key not in self.batch:
+            rows = self.pool.rows if key in POOL_KEYS else len(array)
+            self.batch[key] = source.new_empty((rows, *array.shape[1:]), device=self.device)
+        self.batch[key][: len(array)].copy_(source, non_blocking=self.xp.is_cuda)
+
+    def _losses(self, batch: dict[str, Tensor]) -> Tensor:
+        network = partial(self.engine.call, self.model)
+        losses: Tensor = self.pipeline.losses(self.xp, network, batch)
         return losses
 
-    def step(self, images: Array, targets: Arrays, rate: float, seed: int) -> dict[str, float]:
-        torch.manual_seed(seed)
-        self.optimiser.param_groups[0]["lr"] = rate
-        with out_of_memory():
-            # A copy to the card waits for its work to end, so all are made first.
-            wanted = {name: self.engine.tensor(array) for name, array in targets.items()}
-            losses = self.compiling.run(
-                partial(self._gradients, self.engine.tensor(images), wanted)
-            )
+    def _gradients(self, losses_of: Function) -> Tensor:
+        self.optimiser.zero_grad()
+        losses: Tensor = losses_of(self.batch)
+        torch.autograd.backward(self.scaler.scale(self.pipeline.total(self.xp, losses)))
+        return losses.detach()
+
+    def _update(self) -> Tensor:
+        losses = self.compiling.run(self._gradients)
         self.scaler.unscale_(self.optimiser)
         torch.nn.utils.clip_grad_norm_(self.learned.values(), base.LARGEST_GRADIENT)
         self.scaler.step(self.optimiser)
         self.scaler.update()
-        self.optimiser.zero_grad()
-        return dict(zip(self.objectives, losses.tolist(), strict=True))
+        return losses
+
+    def losses(self) -> list[list[float]]:
+        found, self.pending = self.pending, []
+        with self.engine.running():
+            return torch.stack(found).tolist()
 
     def moments(self) -> dict[str, Array]:
         return {
@@ -123,7 +113,7 @@ class TorchTrainer(Trainer):
         for key, tensor in self.learned.items():
             if f"first.{key}" in moments:
                 state = self.optimiser.state[tensor]
-                state["step"] = self.math.tensor([steps])[0]
+                state["step"] = self.xp.zeros(()) + steps
                 for moment, name in MOMENTS.items():
                     # The fused kernel needs the weight's own memory layout.
                     state[name] = torch.empty_like(tensor).copy_(
@@ -131,18 +121,32 @@ class TorchTrainer(Trainer):
                     )
 
     def agree(self, values: list[float]) -> list[float]:
-        if self.team.size == 1:
+        if self.group.size == 1:
             return values
-        distributed.all_reduce(largest := self.math.tensor(values), distributed.ReduceOp.MAX)
-        return list(largest.tolist())
+        largest = torch.tensor(values, dtype=torch.float64, device=self.device)
+        distributed.all_reduce(largest, distributed.ReduceOp.MAX)
+        return largest.tolist()
+
+
+def _seed(device: torch.device, seed: int) -> None:
+    """Only that device's generator, from which a replayed graph takes its seed too."""
+    if device.type == "cuda":
+        torch.cuda.default_generators[device.index].manual_seed(seed)
+    elif device.type == "mps":
+        torch.mps.manual_seed(seed)
+    else:
+        torch.default_generator.manual_seed(seed)
 
 
 @contextmanager
-def torch_training(engine: TorchEngine, objectives: Mapping[str, Objective]) -> Iterator[Trainer]:
+def torch_training(engine: TorchEngine, step: TrainingStep, pool: Pool) -> Iterator[Trainer]:
     # Every patch has one size, so cuDNN's search for the fastest kernel pays.
-    searched, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, True
+    cudnn, device = torch.backends.cudnn, engine.target
+    searched = cudnn.benchmark
+    cudnn.benchmark = searched or not cudnn.deterministic
+    cards = [device] if device.type == "cuda" else []
     try:
-        with joined(engine.target) as team, torch.random.fork_rng(devices=[]):
-            yield TorchTrainer(engine, objectives, team)
+        with joined(device) as group, torch.random.fork_rng(cards):
+            yield TorchTrainer(engine, step, pool, group)
     finally:
-        torch.backends.cudnn.benchmark = searched
+        cudnn.benchmark = searched

@@ -1,13 +1,18 @@
 """Scores of one whole image."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage, spatial
 
-from unetspec.data.labels import IGNORED
-from unetspec.data.stored import Array
+from unetspec.pipeline.arrays import Array
+from unetspec.pipeline.label_values import IGNORED
+
+EMPTY_RULE = (
+    "A case counts for a label only if its truth has that label; what is predicted where it has "
+    "none is listed apart. A missed label scores Dice 0 and has no HD95."
+)
 
 
 class ClassScore(NamedTuple):
@@ -18,6 +23,21 @@ class ClassScore(NamedTuple):
     hd95: float | None  # None also if nothing was predicted
     true_pixels: int
     predicted_pixels: int
+
+
+class CaseScore(NamedTuple):
+    name: str
+    labels: dict[str, ClassScore]
+    psnr: float | None = None
+
+    @property
+    def overall(self) -> float:
+        return self.psnr or mean_of_known(score.dice for score in self.labels.values()) or 0.0
+
+
+def mean_of_known(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return fmean(known) if known else None
 
 
 def class_scores(
@@ -43,6 +63,8 @@ def class_scores(
 
 def hd95(a: Array, b: Array, spacing: Sequence[float] | None) -> float:
     """The larger of the two 95th percentiles of the distances from one surface to the other."""
+    from scipy import ndimage, spatial
+
     first, second = (
         np.argwhere(m & ~ndimage.binary_erosion(m)) * np.array(spacing or 1.0) for m in (a, b)
     )

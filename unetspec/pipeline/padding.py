@@ -1,5 +1,6 @@
 """Pads an image to a size that the network takes, and lines the result up with it."""
 
+from collections.abc import Sequence
 from fractions import Fraction
 from math import ceil
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from unetspec.analysis.measures import Measures
 from unetspec.analysis.size_set import Unsolved
 from unetspec.analysis.tiling import margin
 from unetspec.analysis.valid_sizes import nearest_working
-from unetspec.data.stored import Array
+from unetspec.pipeline.arrays import Array, ArrayOps, Region, Tensor
 
 
 class Frame(NamedTuple):
@@ -81,12 +82,35 @@ def covering_size(measures: Measures, sizes: tuple[int, ...]) -> tuple[int, ...]
     return nearest_working(measures.inference, measures.axes, tuple(wanted)) or fallback
 
 
-def picked(values: Array, indices: list[Array]) -> Array:
+def mirrored_span(part: slice, size: int) -> slice:
+    """The pixels of an axis that `part` shows, if the image is mirrored beyond its borders."""
+    last = size - 1
+    start = min(part.start, 2 * last - (part.stop - 1))
+    stop = max(part.stop, 1 - part.start)
+    return slice(max(start, 0), min(stop, size))
+
+
+def mirrored_window(region: Region, shape: Sequence[int]) -> Region:
+    return tuple(mirrored_span(part, size) for part, size in zip(region, shape, strict=True))
+
+
+def pad_mirrored(xp: ArrayOps, window: Tensor, region: Region, shape: Sequence[int]) -> Tensor:
+    """A region of an image from its `mirrored_window`, mirrored as often as it takes."""
+    for axis, (part, size) in enumerate(zip(region, shape, strict=True)):
+        if part.start < 0 or part.stop > size:
+            period = max(2 * size - 2, 1)
+            index = np.arange(part.start, part.stop) % period
+            index = np.where(index < size, index, period - index)
+            window = xp.take(window, xp.upload(index - mirrored_span(part, size).start), axis)
+    return window
+
+
+def picked(xp: ArrayOps, values: Tensor, indices: Sequence[Array]) -> Tensor:
     """Indexes the spatial axes of a batch, by slicing where that is all it takes."""
     for axis, index in enumerate(indices, start=1):
-        first, last = int(index[0]), int(index[-1])
-        if first >= 0 and last < values.shape[axis] and (np.diff(index) == 1).all():
-            values = values[(*[slice(None)] * axis, slice(first, last + 1))]
+        first, last, size = int(index[0]), int(index[-1]), values.shape[axis]
+        if first >= 0 and last < size and (np.diff(index) == 1).all():
+            values = values[(slice(None),) * axis + (slice(first, last + 1),)]
         else:
-            values = values.take(index, axis, mode="clip")
+            values = xp.take(values, xp.upload(index.clip(0, size - 1)), axis)
     return values
