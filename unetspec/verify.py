@@ -17,7 +17,7 @@ from unetspec.diagnostics import UnetspecError, shape_text
 from unetspec.engines import open_engine
 from unetspec.engines.base import REFERENCE, Array, Arrays, Engine
 from unetspec.ir.graph import Graph
-from unetspec.ir.ops import ConvTranspose, Linear, MaxUnpool, Prelu
+from unetspec.ir.ops import MaxUnpool, weight_key
 from unetspec.passes import isolate_ops
 from unetspec.reports.text import aligned
 
@@ -120,17 +120,18 @@ def two_sizes(measures: Measures) -> list[tuple[int, ...]]:
 def random_weights(measures: Measures, random: np.random.Generator) -> dict[str, Array]:
     """Weights that keep activations near unit scale, with no norm left at its neutral start."""
     weights = {}
-    for node, op in measures.graph.ops():
-        for name, shape, _ in weights_of(measures.inference, node):
-            values = random.standard_normal(shape, np.float32)
-            if isinstance(op, Linear) and name == "weight":
-                fan_in = prod(shape) // shape[isinstance(op, ConvTranspose)]
-                values *= np.float32((1.5 / fan_in) ** 0.5)
-            elif name == "running_var" or (name == "weight" and not isinstance(op, Prelu)):
+    for node, _ in measures.graph.ops():
+        for weight in weights_of(measures.inference, node):
+            values = random.standard_normal(weight.shape, np.float32)
+            if weight.kind == "scale":
                 values = np.exp(values / 4)
-            else:
+            elif weight.kind == "shift":
                 values /= 4
-            weights[f"{node.path}.{name}"] = values
+            else:
+                outputs = weight.shape[0] if weight.kind == "kernel" else weight.shape[1]
+                fan_in = prod(weight.shape) // outputs
+                values *= np.float32((1.5 / fan_in) ** 0.5)
+            weights[weight_key(node.path, weight.name)] = values
     return weights
 
 
@@ -170,7 +171,9 @@ def _each_op(graph: Graph, weights: Arrays, random: np.random.Generator) -> Iter
     a, b = (engine.gradients(inputs, cotangents) for engine in both_engines(measures, weights))
     by_input = dict(zip(graph.inputs, zip(a.inputs, b.inputs, strict=True), strict=True))
     for node, op in graph.ops():
-        keys = (f"{node.path}.{weight.name}" for weight in weights_of(measures.inference, node))
+        keys = (
+            weight_key(node.path, weight.name) for weight in weights_of(measures.inference, node)
+        )
         pairs = [by_input[name] for name in node.inputs]
         pairs += [(a.weights[key], b.weights[key]) for key in keys if key in a.weights]
         # The inputs have unit scale, so a far smaller result is only what cancellation left.

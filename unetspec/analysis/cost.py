@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 from unetspec.analysis.shapes import Inference, Sized
 from unetspec.ir.graph import Node
-from unetspec.ir.ops import Norm
-from unetspec.ir.ops.base import Weight
+from unetspec.ir.ops.base import Weight, weight_key
 
 
 class Parameters(NamedTuple):
@@ -28,14 +27,13 @@ def weights_of(inference: Inference, node: Node) -> tuple[Weight, ...]:
     """A row that nothing uses is left out of generated code, so it has none."""
     if node.op is None or node.path not in inference.graph.used:
         return ()
-    source = inference.shapes[node.inputs[0]]
-    return node.op.weights(source.channels, source.rank)
+    return node.op.weights([inference.shapes[source] for source in node.inputs])
 
 
 def weight_shapes(inference: Inference) -> dict[str, tuple[int, ...]]:
     """By the keys of a MODEL's weights."""
     return {
-        f"{node.path}.{weight.name}": weight.shape
+        weight_key(node.path, weight.name): weight.shape
         for node in inference.graph.nodes.values()
         for weight in weights_of(inference, node)
     }
@@ -44,21 +42,23 @@ def weight_shapes(inference: Inference) -> dict[str, tuple[int, ...]]:
 def count_parameters(inference: Inference, nodes: Iterable[Node]) -> Parameters | None:
     counts: Counter[str] = Counter()
     for node in nodes:
-        if node.op is None or not {node.path, node.inputs[0]} <= inference.shapes.keys():
+        if node.op is None or not {node.path, *node.inputs} <= inference.shapes.keys():
             return None
         for weight in weights_of(inference, node):
             size = prod(weight.shape)
             counts[weight.role] += size
             counts["total"] += size
-            counts["without_norm"] += 0 if isinstance(node.op, Norm) else size
+            counts["without_norm"] += 0 if node.op.family == "norm" else size
     return Parameters(*(counts[field] for field in Parameters._fields))
 
 
 def count_macs(sized: Sized, nodes: Iterable[Node]) -> int | None:
     total = 0
     for node in nodes:
-        if node.op is None or None in sized.shapes.get(node.path, (None,)):
+        paths = (*node.inputs, node.path)
+        if node.op is None or any(None in sized.shapes.get(path, (None,)) for path in paths):
             return None
-        if node.op.fuses and node.path in sized.graph.used:
-            total += node.op.macs(sized.concrete(node.inputs[0]), sized.concrete(node.path))
+        if node.path in sized.graph.used:
+            *inputs, output = map(sized.concrete, paths)
+            total += node.op.macs(inputs, output)
     return total

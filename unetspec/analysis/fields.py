@@ -68,7 +68,7 @@ class Fields:
                 continue
             if all(source in constant for source in node.inputs):
                 constant.add(path)  # such as a conditioning vector: it sees no pixel
-            elif not node.op.sees_whole_image and len(sized.shapes[path]) == rank + 1:
+            elif node.op.locality() != "whole_image" and len(sized.shapes[path]) == rank + 1:
                 fields = []
                 for axis in range(rank):
                     read = [

@@ -8,7 +8,6 @@ from unetspec.analysis.shapes import Sized
 from unetspec.analysis.size_errors import row_path
 from unetspec.diagnostics import Diagnostic, Label
 from unetspec.ir.graph import Body, Call, Graph, Repeat, Step
-from unetspec.ir.ops import Activation, LayerNorm, LogSoftmax, Merge, Softmax
 
 
 def unused(graph: Graph) -> Iterator[Diagnostic]:
@@ -44,17 +43,16 @@ def activations(sized: Sized) -> Iterator[Diagnostic]:
     graph = sized.graph
     for node, op in graph.ops():
         before = graph.nodes.get(node.inputs[0])
-        if isinstance(op, Activation) and before and isinstance(before.op, Activation):
+        if before and before.op and op.family == before.op.family == "activation":
             message = f"`{node.path}` applies {op.kind} straight after {before.op.kind}"
             hint = "the first comes from `defaults`; write `activation: none` on its row"
             label = Label(before.span, f"`{before.path}` is {before.op.kind}")
             hint = hint if before.inherited else "remove one of them"
             yield Diagnostic("double-activation", message, node.span, hint, (label,))
-        over_channels = isinstance(op, Softmax | LogSoftmax | LayerNorm)
-        if over_channels and sized.shapes.get(node.path, (0,))[-1] == 1:
+        if op.for_one_channel and sized.shapes.get(node.path, (0,))[-1] == 1:
             message = f"`{node.path}` takes a {op.kind} over one channel, which gives a constant"
-            other = "another norm" if isinstance(op, LayerNorm) else "sigmoid"
-            yield Diagnostic("one-channel", message, node.span, f"use {other}, or more channels")
+            hint = f"use {op.for_one_channel}, or more channels"
+            yield Diagnostic("one-channel", message, node.span, hint)
 
 
 def inherited_heads(graph: Graph) -> Iterator[Diagnostic]:
@@ -113,7 +111,9 @@ def _shifted_merges(sized: Sized, axis: int) -> Iterator[Diagnostic]:
         # The result is judged by its oldest input, the skip, so half pixels don't add up.
         skip = min(read, key=order.__getitem__)
         origin, jump = places[node.path] = read[skip]
-        for source, (other, other_jump) in read.items() if isinstance(op, Merge) else ():
+        if op.locality() != "by_margin":
+            continue
+        for source, (other, other_jump) in read.items():
             if other_jump == jump and abs(other - origin) >= jump:
                 message = (
                     f"`{node.path}` joins `{row_path(skip)}` and `{row_path(source)}`, which are "

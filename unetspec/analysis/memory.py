@@ -6,12 +6,10 @@ from typing import NamedTuple
 
 from unetspec.analysis.cost import count_parameters
 from unetspec.analysis.shapes import Sized
-from unetspec.ir import ops
 from unetspec.ir.graph import Body, Call, Fused, Node, Repeat, Step, result_of
+from unetspec.ir.ops import MemoryUse
 
 FLOAT = 4
-KEEPS_ITS_OUTPUT = (ops.Relu, ops.Sigmoid, ops.Tanh, ops.Softmax, ops.LogSoftmax)
-KEEPS_ITS_INPUT = (ops.Linear, ops.Norm, ops.Pool, ops.Multiply, ops.Activation, ops.MaxUnpool)
 
 
 class Memory(NamedTuple):
@@ -37,30 +35,27 @@ def activation_bytes(sized: Sized) -> int:
     """The most that one sample's tensors take at once in inference."""
     graph = sized.graph
     values = {path: prod(sized.concrete(path)) for path in sized.shapes}
-    nodes = [node for node, _ in graph.ops()]
-    freed_after = {source: node.path for node in nodes for source in node.inputs}
+    freed_after = {source: node.path for node, _ in graph.ops() for source in node.inputs}
     freed: Counter[str] = Counter()
     for path, after in (freed_after | _held_by_variables(graph.steps)).items():
         if path not in graph.inputs and path not in graph.outputs.values():
             freed[after] += values[path]
     live = peak = sum(values[name] for name in graph.inputs)
-    for node in nodes:
+    for node, op in graph.ops():
         live += values[node.path]
-        alias = values[node.path] if isinstance(node.op, ops.Dropout) else 0
-        peak = max(peak, live - alias + _scratch(node, values))
+        alias = values[node.path] if op.effect().action == "passes_on" else 0
+        peak = max(peak, live - alias + _scratch(node, op.memory_use(), values))
         live -= freed[node.path]
     return FLOAT * peak
 
 
-def _scratch(node: Node, values: dict[str, int]) -> int:
+def _scratch(node: Node, use: MemoryUse, values: dict[str, int]) -> int:
     """What an op holds only while it runs."""
-    source, result = node.inputs[0], node.path
-    if isinstance(node.op, ops.Convolution):
-        # The kernels work on copies in their own layout, one side of which outlives the other.
-        return max(values[source], values[result])
-    # Indices take two floats each, and an unpool scatters into a padded copy.
-    copies = 2 if isinstance(node.op, ops.MaxPool) else 3 * isinstance(node.op, ops.MaxUnpool)
-    return copies * values[result]
+    held = use.scratch * values[node.path]
+    if use.reorders:
+        # Of the copies of its input and output, one outlives the other.
+        held += max(values[node.inputs[0]], values[node.path])
+    return held
 
 
 def _held_by_variables(steps: tuple[Step, ...]) -> dict[str, str]:
@@ -88,23 +83,22 @@ def _held_inside(body: Body, source: str) -> dict[str, str]:
 
 
 def _backward_peak(sized: Sized, values: dict[str, int]) -> int:
-    nodes = [node for node, _ in sized.graph.ops()]
+    uses = [(node, op.memory_use()) for node, op in sized.graph.ops()]
     saved_until: dict[str, str] = {}  # the backward pass frees a tensor at its first reader
     own: Counter[str] = Counter()
-    for node in nodes:
-        if isinstance(node.op, KEEPS_ITS_OUTPUT):
+    for node, use in uses:
+        if use.backward_keeps == "output":
             saved_until[node.path] = node.path
-        elif isinstance(node.op, KEEPS_ITS_INPUT):
+        elif use.backward_keeps == "inputs":
             for source in node.inputs:
                 saved_until.setdefault(source, node.path)
-        if isinstance(node.op, ops.MaxPool | ops.Dropout):
-            own[node.path] = values[node.path] * (2 if isinstance(node.op, ops.MaxPool) else 1)
+        own[node.path] = use.extra_kept * values[node.path]
     for path, reader in saved_until.items():
         own[reader] += values[path] if path in sized.graph.nodes else 0
     gradients = {path: values[path] for path in sized.graph.outputs.values()}
     live = own.total() + 2 * sum(gradients.values())
     peak = largest = 0
-    for node in reversed(nodes):
+    for node, use in reversed(uses):
         weights = count_parameters(sized.inference, [node])
         largest = max(largest, weights.trainable if weights else 0)
         live += weights.trainable if weights else 0
@@ -112,7 +106,7 @@ def _backward_peak(sized: Sized, values: dict[str, int]) -> int:
             if source not in gradients and source in sized.graph.nodes:
                 gradients[source] = values[source]
                 live += values[source]
-        copies = values[node.inputs[0]] if isinstance(node.op, ops.Convolution) else 0
-        peak = max(peak, live + (_scratch(node, values) + copies if copies else 0))
+        copies = _scratch(node, use, values) + values[node.inputs[0]] if use.reorders else 0
+        peak = max(peak, live + copies)
         live -= own[node.path] + gradients.pop(node.path, 0)
     return max(peak, live + 2 * largest)

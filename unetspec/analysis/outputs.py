@@ -84,7 +84,7 @@ def _after(effect: Effect, sources: Sequence[OutputForm], keeps_channel_count: b
             return _sum([first, *negated], keeps_channel_count)
         case "multiplies":
             return _product([_per_channel(source) for source in sources])
-        case "picks_positions":
+        case "passes_on" | "picks_positions":
             form = first
         case "picks_values":
             form = _per_channel(first)

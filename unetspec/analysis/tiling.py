@@ -10,7 +10,7 @@ from unetspec.analysis.measures import Measures
 from unetspec.analysis.shapes import Sized
 from unetspec.analysis.valid_sizes import AxisSizes
 from unetspec.ir.graph import Node
-from unetspec.ir.ops import Border, Merge, Op, Pad, Resampling, Resize
+from unetspec.ir.ops import Op
 from unetspec.ir.ops.base import IN_PLACE, Footprint
 from unetspec.ir.ops.rules import Shape
 from unetspec.ir.sizes import Size
@@ -74,12 +74,14 @@ def tiling(measures: Measures, sizes: tuple[int, ...] | None = None) -> Tiling |
     )
     if far.failures:
         return Obstacle(far.failures[0].node, "does not run on large images")
-    reflects = any(isinstance(op, Pad) and op.mode == "reflect" for _, op in nodes)
     axes = []
     for axis, (best, alignment) in enumerate(zip(sets, alignments, strict=True)):
         halo = _halo(far, [node for node, _ in nodes], axis)
-        # A mirrored border reads as far inwards as it reaches outwards.
-        axes.append(AxisTiling(halo, alignment, max(best.min, 2 * sum(halo) * reflects)))
+        shortest = best.min
+        if any(f.mirrors for node, _ in nodes for _, f in footprints(far, node.path, axis)):
+            # A mirrored border reads as far inwards as it reaches outwards.
+            shortest = max(shortest, 2 * sum(halo))
+        axes.append(AxisTiling(halo, alignment, shortest))
     return Tiling(tuple(axes))
 
 
@@ -129,16 +131,17 @@ def _obstacle(
 ) -> str | None:
     sources = [shapes[source] for source in node.inputs]
     result = shapes[node.path]
-    if op.sees_whole_image and sources[0].rank:
+    locality = op.locality()
+    if locality == "whole_image" and sources[0].rank:
         return "sees the whole image"
-    if isinstance(op, Resampling) and op.align_corners:
+    if locality == "by_corners":
         return "aligns corners, so where it samples depends on the image's size"
     for axis, size in enumerate(result.sizes[: len(axes)]):
         if not size.trend.slope:
             return "has a fixed size"
-        if isinstance(op, Resize) and not _proportional(sources[0].sizes[axis], size, axes[axis]):
+        if locality == "by_ratio" and not _proportional(sources[0].sizes[axis], size, axes[axis]):
             return "resizes by a ratio that depends on the image's size"
-        if isinstance(op, Merge | Border):
+        if locality == "by_margin":
             slopes = {s.sizes[axis].trend.slope for s in sources if not s.pooled}
             if slopes != {size.trend.slope}:
                 return "cuts or adds a margin that grows with the image"

@@ -68,10 +68,13 @@ class Dialect(Protocol):
 
     def shape_comment(self, shape: Dimensions) -> str: ...
 
+    def helpers_of(self, op: Op) -> str:
+        """The source that the op's emitter was registered with."""
+
     def emit(self, site: Site) -> Code: ...
 
-    def inlines(self, activation: Op) -> bool:
-        """Whether a layer and this activation fit in one expression."""
+    def inlines(self, layer: Op, following: Op) -> bool:
+        """Whether a layer and the norm or activation after it fit in one expression."""
 
     def emit_activated(self, layer: Site, activation: Site) -> Code: ...
 

@@ -9,7 +9,7 @@ from unetspec.backends.code import Code, Line, Names, around, literal
 from unetspec.ir.arguments import PerAxis, on_axis
 from unetspec.ir.expressions import Expression, Number, Operation, Param
 from unetspec.ir.graph import Graph, Node
-from unetspec.ir.ops import Op
+from unetspec.ir.ops import Channels, Op
 from unetspec.ir.ops.rules import Shape
 from unetspec.ir.values import Value
 
@@ -94,7 +94,7 @@ class Operand(NamedTuple):
 
 @dataclass
 class Site:
-    """One op in its place."""
+    """One op in its place. An emitter gets its inputs and arguments from here, as code."""
 
     frame: Frame
     node: Node
@@ -106,10 +106,18 @@ class Site:
     flattens_to: int | None  # for a flatten whose length is fixed, the number of positions
     attribute: str | None = None
     in_forward: bool = False  # its arguments are read after the constructor has returned
+    # Where a layer and its activation share an expression:
+    wraps: Code | None = None  # in PyTorch, the activation's site holds the layer's code
+    activation: str | None = None  # in Keras, the layer's site holds the activation's name
 
     @property
     def x(self) -> str:
         return self.operands[0].variable
+
+    @property
+    def expression(self) -> Code:
+        """The input of an activation that may wrap its layer."""
+        return self.x if self.wraps is None else self.wraps
 
     @property
     def variables(self) -> list[str]:
@@ -121,13 +129,21 @@ class Site:
 
     @property
     def channels(self) -> str:
-        return self.frame.code(self.operands[0].channels)
+        return self.frame.code(self.operands[0].channels, kept=self.in_forward)
 
     def formula(self, key: str) -> Expression | None:
         value: Value | None = self.node.arguments.get(key)
         if value is None or value.formula is None or not passes_as_is(value.data):
             return None
         return value.formula
+
+    def output_channels(self) -> Expression:
+        def argument(key: str) -> Expression:
+            formula = self.formula(key)
+            return int(getattr(self.op, key)) if formula is None else formula
+
+        inputs = [operand.channels for operand in self.operands]
+        return self.op.output_channels(Channels(inputs, argument, self.shapes, self.flattens_to))
 
     def argument(self, key: str) -> str:
         formula, value = self.formula(key), getattr(self.op, key)

@@ -16,7 +16,8 @@ from unetspec.backends.code import docstring
 from unetspec.backends.dialect import Dialect
 from unetspec.backends.printer import Printer
 from unetspec.backends.size_guard import size_guard
-from unetspec.diagnostics import listed
+from unetspec.diagnostics import UnetspecError, listed
+from unetspec.ir.graph import Graph
 
 TEMPLATES = Path(__file__).with_name("templates")
 # What generated code refers to, and the one-letter names that linters refuse.
@@ -39,7 +40,7 @@ class Helper(NamedTuple):
 
 def print_module(measures: Measures, dialect: Dialect, ending: str = "") -> Generated:
     """`ending` is more source, which may use the dialect's imports."""
-    helpers = _helpers(dialect.name)
+    helpers = _helpers(measures.graph, dialect)
     imported = {name.rpartition(" ")[2] for group in dialect.imports for _, name in group}
     printer = Printer(measures, dialect, ALWAYS_RESERVED | helpers.keys() | imported)
     network, outputs = printer.network()
@@ -71,10 +72,23 @@ def template(name: str) -> jinja2.Template:
     return jinja2.Environment(trim_blocks=True, lstrip_blocks=True).from_string(text)
 
 
+def _helpers(graph: Graph, dialect: Dialect) -> dict[str, Helper]:
+    """The built-in helpers, then those of this graph's ops. Each comes after those it uses."""
+    helpers = dict(_built_in_helpers(dialect.name))
+    for _, op in graph.ops():
+        for name, helper in _parsed_helpers(dialect.helpers_of(op)).items():
+            if helpers.setdefault(name, helper) != helper:
+                raise UnetspecError(f"the op `{op.kind}` brings a second helper named `{name}`")
+    return helpers
+
+
 @cache
-def _helpers(backend: str) -> dict[str, Helper]:
-    """Each helper comes after those that it uses."""
-    text = (TEMPLATES / f"{backend}_helpers.py").read_text(encoding="utf-8")
+def _built_in_helpers(backend: str) -> dict[str, Helper]:
+    return _parsed_helpers((TEMPLATES / f"{backend}_helpers.py").read_text(encoding="utf-8"))
+
+
+@cache
+def _parsed_helpers(text: str) -> dict[str, Helper]:
     lines, helpers = text.splitlines(), {}
     for node in ast.parse(text).body:
         if isinstance(node, ast.FunctionDef | ast.ClassDef):

@@ -4,14 +4,14 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from unetspec.analysis.cost import weights_of
 from unetspec.analysis.measures import Measures
-from unetspec.backends.arithmetic import substitute, total
-from unetspec.backends.channels import output_channels
+from unetspec.backends.arithmetic import substitute
 from unetspec.backends.code import Code, Line, Names, around, literal
 from unetspec.backends.dialect import Definition, Dialect, Rounds, Use
 from unetspec.backends.frame import Frame, Operand, Site, channels_param
 from unetspec.backends.implicit import ImplicitBlocks
-from unetspec.ir.expressions import Expression, Number, Param
+from unetspec.ir.expressions import Expression, Number, Param, total
 from unetspec.ir.graph import Body, Call, Fused, Node, Repeat, Step, result_of
 from unetspec.ir.ops.rules import Product
 
@@ -106,7 +106,11 @@ class Printer:
         return read
 
     def has_weights(self, node: Node) -> bool:
-        return bool(node.op and node.op.weights(1, 1))
+        return bool(weights_of(self.measures.inference, node))
+
+    def is_one_expression(self, nodes: Sequence[Node]) -> bool:
+        layer, *following = (node.op for node in nodes if node.op is not None)
+        return all(self.dialect.inlines(layer, op) for op in following)
 
     def row(
         self, frame: Frame, step: Step, operands: list[Operand], target: str
@@ -114,9 +118,9 @@ class Printer:
         """The row's expression, its channels, and the positions of the operands that it reads."""
         body: Body = step.body
         nodes = (body,) if isinstance(body, Node) else body.nodes if isinstance(body, Fused) else ()
-        if nodes and all(node.op and self.dialect.inlines(node.op) for node in nodes[1:]):
+        if nodes and self.is_one_expression(nodes):
             site = self.site(frame, nodes[0], step.row.name, operands, target)
-            channels = output_channels(site)
+            channels = site.output_channels()
             if nodes[1:]:
                 code = self.dialect.emit_activated(
                     site, self.site(frame, nodes[1], "", operands, target)

@@ -101,7 +101,8 @@ class Tensors:
         except OpError as error:
             raise Misfit(str(error)) from None
         self.probes.require(rules.conditions)
-        for key, wanted, _ in op.weights(shapes[0].channels, shapes[0].rank) if weights else ():
+        for weight in op.weights(shapes) if weights else ():
+            key, wanted = weight.name, weight.shape
             found = layer.weights[key] = np.asarray(layer.weights[key], np.float32)
             if found.shape != wanted:
                 sizes = shape_text(found.shape), shape_text(wanted)

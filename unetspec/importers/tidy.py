@@ -9,7 +9,7 @@ import numpy as np
 
 from unetspec.diagnostics import listed
 from unetspec.importers.draft import Array, Draft, Layer, free_name
-from unetspec.ir.ops import FUSED_FAMILIES, OPS
+from unetspec.ir.ops import FUSED_FAMILIES, OPS, weight_key
 from unetspec.spec.writer import COMMENT, plain_arguments
 
 Plain = dict[str, Any]
@@ -109,14 +109,14 @@ def tidy_rows(
 
 
 def _weights(group: Group, name: str) -> dict[str, Array]:
-    return {
-        ".".join(filter(None, [name, str(index) if group.rounds[1:] else "", part, key])): np.array(
-            array, np.float32, order="C"
-        )
-        for index, parts in enumerate(group.rounds)
-        for part, layer in parts.items()
-        for key, array in layer.weights.items()
-    }
+    weights = {}
+    for index, parts in enumerate(group.rounds):
+        row = f"{name}.{index}" if len(group.rounds) > 1 else name
+        for part, layer in parts.items():
+            path = f"{row}.{part}" if part else row
+            for key, array in layer.weights.items():
+                weights[weight_key(path, key)] = np.array(array, np.float32, order="C")
+    return weights
 
 
 def _expectation(group: Group) -> Plain:

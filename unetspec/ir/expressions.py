@@ -2,7 +2,7 @@
 
 import operator
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property, lru_cache
@@ -133,3 +133,31 @@ class _Parser:
             operands.append(self.expression())
         self.expect(")")
         return combine(function, *operands) if operands[1:] else operands[0]
+
+
+def total(parts: Iterable[tuple[Expression, Number]]) -> Expression:
+    """The sum of each expression times its factor, with like terms collected."""
+    factors: dict[Expression, Number] = {}
+    waiting = list(parts)[::-1]
+    while waiting:
+        part, factor = waiting.pop()
+        symbol, (a, b) = (
+            (part.symbol, part.operands[:2]) if isinstance(part, Operation) else ("", (0, 0))
+        )
+        if symbol in ("+", "-"):
+            waiting += [(b, factor if symbol == "+" else -factor), (a, factor)]
+        elif symbol == "*" and isinstance(b, Number):
+            waiting.append((a, factor * b))
+        elif symbol == "*" and isinstance(a, Number):
+            waiting.append((b, factor * a))
+        elif isinstance(part, Number):
+            factors[1] = factors.get(1, 0) + part * factor
+        else:
+            factors[part] = factors.get(part, 0) + factor
+    result: Expression = 0
+    for part, factor in sorted(factors.items(), key=lambda item: (item[1] < 0, item[0] == 1)):
+        if factor:
+            size = -factor if result and factor < 0 else factor
+            term = part if size == 1 else combine("*", part, size)
+            result = combine("+" if factor > 0 else "-", result, term) if result else term
+    return result

@@ -15,6 +15,7 @@ import numpy as np
 from unetspec.ir import ops
 from unetspec.ir.arguments import on_axis
 from unetspec.ir.graph import Node
+from unetspec.ir.ops import weight_key
 from unetspec.passes.weighted import Array, Weighted
 
 MOST_COST = 0.8  # of the multiplications before; above that, the extra sum eats the gain
@@ -71,7 +72,9 @@ def _match(net: Weighted, conv: Node, op: ops.Conv) -> Found | None:
         # Padding would have to hide the enlargement's bias too.
         hides_bias = getattr(up.op, "bias", False) and any(w.padding != (0, 0) for w in windows)
         low, taps = net.shapes[up.inputs[0]].channels, [w.kernel for w in windows]
-        before = width * (op.filters * prod(taps) + low * isinstance(up.op, ops.ConvTranspose))
+        before = width * op.filters * prod(taps)
+        if isinstance(up.op, ops.ConvTranspose):
+            before += width * low
         after = (
             low * op.filters * prod(-(-(k + f - 1) // f) for k, f in zip(taps, factor, strict=True))
         )
@@ -87,7 +90,7 @@ def _match(net: Weighted, conv: Node, op: ops.Conv) -> Found | None:
 
 def _kernel(net: Weighted, found: Found, own: Array) -> Array:
     """Of the transposed convolution that does the work of both."""
-    taps, blocks = own.shape[2:], net.weights.get(f"{found.up.path}.weight")
+    taps, blocks = own.shape[2:], net.weights.get(weight_key(found.up.path, "weight"))
     low = own.shape[1] if blocks is None else len(blocks)
     sizes = (k + f - 1 for k, f in zip(taps, found.factor, strict=True))
     kernel = np.zeros((low, len(own), *sizes), np.float32)
@@ -110,12 +113,12 @@ def _composed(
     def node(name: str, kind: type[ops.Op], *inputs: str, **arguments: Any) -> Node:
         return Node(f"{conv.path}.{name}", kind.model_construct(**arguments), inputs, conv.span, {})
 
-    whole = net.weights[f"{conv.path}.weight"]
+    whole = net.weights[weight_key(conv.path, "weight")]
     own, bias = (
         whole[:, found.channels],
-        net.weights.get(f"{conv.path}.bias", np.zeros(op.filters, np.float32)),
+        net.weights.get(weight_key(conv.path, "bias"), np.zeros(op.filters, np.float32)),
     )
-    if (carried := net.weights.get(f"{found.up.path}.bias")) is not None:
+    if (carried := net.weights.get(weight_key(found.up.path, "bias"))) is not None:
         bias = bias + own.sum(tuple(range(2, own.ndim))) @ carried
     kernel, windows = _kernel(net, found, own), [op.window(axis) for axis in range(rank)]
     trims = tuple(
@@ -134,7 +137,7 @@ def _composed(
         bias=not found.others,
     )
     if not found.others:
-        weights |= {f"{conv.path}.weight": kernel, f"{conv.path}.bias": bias}
+        weights |= {weight_key(conv.path, "weight"): kernel, weight_key(conv.path, "bias"): bias}
         yield replace(enlarged, path=conv.path)
         return
     yield enlarged
@@ -150,7 +153,8 @@ def _composed(
         yield from crops
         others = tuple(crop.path for crop in crops)
     joined = node("joined", ops.Concat, *others)
-    yield from [joined] if others[1:] else []
+    if len(others) > 1:
+        yield joined
     rest = replace(
         conv,
         path=f"{conv.path}.rest",
@@ -160,7 +164,7 @@ def _composed(
     yield rest
     yield replace(node("", ops.Add, rest.path, enlarged.path), path=conv.path)
     weights |= {
-        f"{enlarged.path}.weight": kernel,
-        f"{rest.path}.weight": np.delete(whole, found.channels, 1),
-        f"{rest.path}.bias": bias,
+        weight_key(enlarged.path, "weight"): kernel,
+        weight_key(rest.path, "weight"): np.delete(whole, found.channels, 1),
+        weight_key(rest.path, "bias"): bias,
     }

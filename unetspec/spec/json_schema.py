@@ -1,5 +1,6 @@
 """The JSON Schema that editors use for completion and hover text, derived from the models."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from pydantic import BaseModel
@@ -82,11 +83,11 @@ def _arguments(op: type[Op]) -> Schema:
     return {key: values[key] for key in op.keys()}  # noqa: SIM118
 
 
-def _kinds(ops: dict[str, type[Op]]) -> list[Schema]:
+def _kinds(ops: Mapping[str, type[Op]]) -> list[Schema]:
     return [{"const": kind, "description": op.__doc__} for kind, op in ops.items()]
 
 
-def _by_op(ops: dict[str, type[Op]], arguments: Schema, shared: Schema) -> list[Schema]:
+def _by_op(ops: Mapping[str, type[Op]], arguments: Schema, shared: Schema) -> list[Schema]:
     return [
         {
             "if": {"properties": {"op": {"const": kind}}, "required": ["op"]},
@@ -110,7 +111,7 @@ def _row(arguments: Schema) -> Schema:
     return {"type": "object", "required": ["op"], "properties": shared, "allOf": cases}
 
 
-def _nested(family: dict[str, type[Op]], arguments: Schema) -> Schema:
+def _nested(family: Mapping[str, type[Op]], arguments: Schema) -> Schema:
     shared = {"op": {"anyOf": [*_kinds(family), EXPRESSION]}}
     cases = _by_op(family, arguments, shared)
     row = {"type": "object", "required": ["op"], "properties": shared, "allOf": cases}

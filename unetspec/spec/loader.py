@@ -7,7 +7,7 @@ from unetspec.ir.build_ops import unknown_key
 from unetspec.ir.ops import OPS
 from unetspec.ir.program import Block, Expectation, Program, Row
 from unetspec.ir.written import Scalar, Table, Written, is_null
-from unetspec.spec.names import RESERVED_FOR_PARAMS, name_errors
+from unetspec.spec.names import name_errors, reserved_for_params
 from unetspec.spec.rows import (
     NETWORK_CLAIMS,
     RowReader,
@@ -78,7 +78,7 @@ class _Loader:
             assumed=spec.assumed,
             inputs=inputs,
             outputs=self.outputs(spec.outputs, rows),
-            params=self.named(spec.params, "a param", RESERVED_FOR_PARAMS),
+            params=self.named(spec.params, "a param", reserved_for_params()),
             defaults=reader.defaults,
             blocks=blocks,
             rows=rows,
@@ -111,7 +111,7 @@ class _Loader:
                 written = Table({}, {}, span, damaged=True)
             section = read_section(BlockSection, written, self.diagnostics)
             inputs = self.block_inputs(section.inputs or (Scalar("x", span),))
-            params = self.named(section.params, "a param", RESERVED_FOR_PARAMS)
+            params = self.named(section.params, "a param", reserved_for_params())
             damaged = written.damaged or (section.params and section.params.damaged)
             if damaged or errors < len(self.diagnostics):
                 self.signatures[name] = None

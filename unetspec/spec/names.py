@@ -8,7 +8,10 @@ from unetspec.ir.ops import FUSED_FAMILIES
 from unetspec.ir.program import ROW_KEYS
 
 LONGEST_NAME = 100
-RESERVED_FOR_PARAMS = {*ROW_KEYS, *VALUE_WORDS}.union(*FUSED_FAMILIES.values())
+
+
+def reserved_for_params() -> set[str]:
+    return {*ROW_KEYS, *VALUE_WORDS}.union(*FUSED_FAMILIES.values())
 
 
 def name_errors(name: str, span: Span, role: str, reserved: Container[str]) -> list[Diagnostic]:

@@ -16,11 +16,12 @@ from unetspec.backends.code import (
 )
 from unetspec.backends.dialect import Definition, Imports, Rounds, Use
 from unetspec.backends.frame import Frame, Site
-from unetspec.backends.keras.emitters import emit, emit_linear, name_code
+from unetspec.backends.keras.emitters import name_code
 from unetspec.backends.keras.weights import layer_name
+from unetspec.backends.registry import KERAS
 from unetspec.ir.arguments import Dimensions
 from unetspec.ir.graph import Input
-from unetspec.ir.ops import Activation, LeakyRelu, Linear, Op, Prelu
+from unetspec.ir.ops import Op
 
 
 class KerasDialect:
@@ -51,15 +52,18 @@ class KerasDialect:
     def shape_comment(self, shape: Dimensions) -> str:
         return " x ".join(str(size or "?") for size in shape)
 
-    def emit(self, site: Site) -> Code:
-        return emit(site.op, site)
+    def helpers_of(self, op: Op) -> str:
+        return KERAS.of(op).helpers
 
-    def inlines(self, activation: Op) -> bool:
-        return isinstance(activation, Activation) and not isinstance(activation, Prelu | LeakyRelu)
+    def emit(self, site: Site) -> Code:
+        return KERAS.of(site.op).emit(site.op, site)
+
+    def inlines(self, layer: Op, following: Op) -> bool:
+        return KERAS.of(layer).takes_activation and KERAS.of(following).by_name
 
     def emit_activated(self, layer: Site, activation: Site) -> Code:
-        assert isinstance(layer.op, Linear)
-        return emit_linear(layer.op, layer, activation.op.kind)
+        layer.activation = activation.op.kind
+        return self.emit(layer)
 
     def emit_call(
         self, frame: Frame, use: Use, inputs: list[str], path: str, attribute: str

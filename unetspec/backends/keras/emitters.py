@@ -1,20 +1,25 @@
 """Each op as Keras layers. Stock layers wherever they compute the right thing."""
 
 from collections.abc import Sequence
-from functools import singledispatch
 
 from unetspec.backends.code import Code, around, call, flat, list_of, literal
 from unetspec.backends.frame import Frame, Site
 from unetspec.backends.keras.weights import layer_name
+from unetspec.backends.registry import keras_emitter
 from unetspec.ir import ops
 from unetspec.ir.arguments import on_axis, sides_on_axis
 
 Sides = Sequence[tuple[int, int]]
 
-
-@singledispatch
-def emit(op: ops.Op, site: Site) -> Code:
-    raise NotImplementedError(f"no Keras emitter for {op.kind}")
+LINEAR_WEIGHTS = {"weight": "kernel", "bias": "bias"}
+NORM_WEIGHTS = {"weight": "gamma", "bias": "beta"}
+STATISTICS = {"running_mean": "moving_mean", "running_var": "moving_variance"}
+MERGE_LAYERS = {
+    "concat": "Concatenate",
+    "add": "Add",
+    "subtract": "Subtract",
+    "multiply": "Multiply",
+}
 
 
 def name_code(frame: Frame, path: str) -> str:
@@ -63,20 +68,15 @@ def linear_options(op: ops.Linear, site: Site, activation: str | None) -> dict[s
     }
 
 
-def emit_linear(op: ops.Linear, site: Site, activation: str | None = None) -> Code:
-    if isinstance(op, ops.Convolution):
-        return convolution(op, site, activation)
-    return layer(
-        site, "layers.Dense", site.argument("units"), **linear_options(op, site, activation)
-    )
+@keras_emitter(ops.Dense, weights=LINEAR_WEIGHTS, takes_activation=True)
+def _dense(op: ops.Dense, site: Site) -> Code:
+    options = linear_options(op, site, site.activation)
+    return layer(site, "layers.Dense", site.argument("units"), **options)
 
 
-@emit.register
-def _linear(op: ops.Linear, site: Site) -> Code:
-    return emit_linear(op, site)
-
-
-def convolution(op: ops.Convolution, site: Site, activation: str | None) -> Code:
+@keras_emitter(ops.Conv, ops.ConvTranspose, weights=LINEAR_WEIGHTS, takes_activation=True)
+def _convolution(op: ops.Conv | ops.ConvTranspose, site: Site) -> Code:
+    activation = site.activation
     windows = [op.window(axis) for axis in range(site.rank)]
     transposed = isinstance(op, ops.ConvTranspose)
     cut: Sides = []
@@ -97,7 +97,8 @@ def convolution(op: ops.Convolution, site: Site, activation: str | None) -> Code
         shape = [site.each_axis(value) for value in (op.kernel, op.stride, op.dilation)]
         geometry = {"padding": padding, "transposed": "True" if transposed else None}
     else:
-        kind, inside = f"layers.Conv{site.rank}D{'Transpose' * transposed}", activation
+        kind = f"layers.Conv{site.rank}DTranspose" if transposed else f"layers.Conv{site.rank}D"
+        inside = activation
         shape = [site.argument("kernel")]
         strides, dilation = site.option("stride", 1), site.option("dilation", 1)
         geometry = {"strides": strides, "padding": padding, "dilation_rate": dilation}
@@ -125,32 +126,42 @@ def _extend_and_cut(op: ops.ConvTranspose, site: Site) -> Sides:
     return cut
 
 
-@emit.register
-def _pool(op: ops.Pool, site: Site) -> Code:
-    windows = [op.window(axis) for axis in range(site.rank)]
-    same = op.padding == "same"
-    sides = [(0, 0) if same else window.padding or (0, 0) for window in windows]
-    overhang = [window.overhang for window in windows]
-    if isinstance(op, ops.MaxPool):
-        kind = "MaxPooling3D" if site.rank == 3 else f"layers.MaxPooling{site.rank}D"
-        sides = [
-            (before, after + more) for (before, after), more in zip(sides, overhang, strict=True)
-        ]
-        if any(map(any, sides)):
-            site.first(layer(site, "Pad", literal(sides), '"lowest"', part="pad"))
-    else:
-        kind = f"layers.AveragePooling{site.rank}D"
-        pad_first(site, sides)
-        if any(overhang):
-            geometry = site.each_axis(op.kernel), site.each_axis(op.step), literal(overhang)
-            return layer(site, "CeilAveragePooling", *geometry)
+def numeric_sides(op: ops.Pool, site: Site) -> Sides:
+    """The padding that a stock pool cannot add itself."""
+    if op.padding == "same":
+        return [(0, 0)] * site.rank
+    return [op.window(axis).padding or (0, 0) for axis in range(site.rank)]
+
+
+def pool_layer(op: ops.Pool, site: Site, kind: str) -> Code:
     strides = None if op.stride is None else site.argument("stride")
-    return layer(
-        site, kind, site.argument("kernel"), strides=strides, padding='"same"' if same else None
-    )
+    padding = '"same"' if op.padding == "same" else None
+    return layer(site, kind, site.argument("kernel"), strides=strides, padding=padding)
 
 
-@emit.register
+@keras_emitter(ops.MaxPool)
+def _max_pool(op: ops.MaxPool, site: Site) -> Code:
+    sides = [
+        (before, after + op.window(axis).overhang)
+        for axis, (before, after) in enumerate(numeric_sides(op, site))
+    ]
+    if any(map(any, sides)):
+        site.first(layer(site, "Pad", literal(sides), '"lowest"', part="pad"))
+    kind = "MaxPooling3D" if site.rank == 3 else f"layers.MaxPooling{site.rank}D"
+    return pool_layer(op, site, kind)
+
+
+@keras_emitter(ops.AvgPool)
+def _avg_pool(op: ops.AvgPool, site: Site) -> Code:
+    pad_first(site, numeric_sides(op, site))
+    overhang = [op.window(axis).overhang for axis in range(site.rank)]
+    if any(overhang):
+        geometry = site.each_axis(op.kernel), site.each_axis(op.step), literal(overhang)
+        return layer(site, "CeilAveragePooling", *geometry)
+    return pool_layer(op, site, f"layers.AveragePooling{site.rank}D")
+
+
+@keras_emitter(ops.MaxUnpool)
 def _max_unpool(op: ops.MaxUnpool, site: Site) -> Code:
     sides = [op.pool.window(axis).padding for axis in range(site.rank)]
     before = None if None in sides else [pair[0] for pair in sides if pair]
@@ -159,9 +170,9 @@ def _max_unpool(op: ops.MaxUnpool, site: Site) -> Code:
     return layer(site, "MaxUnpooling", *geometry, before=literal(before), on=inputs)
 
 
-@emit.register
+@keras_emitter(ops.GlobalAvgPool, ops.GlobalMaxPool)
 def _global_pool(op: ops.GlobalPool, site: Site) -> Code:
-    reduction = "Average" if isinstance(op, ops.GlobalAvgPool) else "Max"
+    reduction = {"global_avg_pool": "Average", "global_max_pool": "Max"}[op.kind]
     kind = f"layers.Global{reduction}Pooling{site.rank}D"
     return layer(site, kind, keepdims="True" if op.keep_axes else None)
 
@@ -175,7 +186,7 @@ def resize(op: ops.Resampling, site: Site, on: str = "", **target: str) -> Code:
     return layer(site, "Resize", literal(op.mode), on=on, **target, align_corners=corners)
 
 
-@emit.register
+@keras_emitter(ops.Upsample)
 def _upsample(op: ops.Upsample, site: Site) -> Code:
     if op.mode == "nearest":
         factor = site.argument("factor") if site.rank > 1 else str(on_axis(op.factor, 0))
@@ -187,26 +198,37 @@ def _upsample(op: ops.Upsample, site: Site) -> Code:
     return resize(op, site, factor=site.each_axis(op.factor))
 
 
-@emit.register
+@keras_emitter(ops.Resize)
 def _resize(op: ops.Resize, site: Site) -> Code:
     if op.size is None:
         return resize(op, site, on=all_inputs(site))
     return resize(op, site, size=site.each_axis(op.size))
 
 
-@emit.register
-def _border(op: ops.Border, site: Site) -> Code:
-    mode = [literal(op.mode)] if isinstance(op, ops.Pad) else []
+def to_size_of_like(op: ops.Border, site: Site, kind: str, *arguments: Code) -> Code:
+    offset = None if op.offset is None else site.each_axis(op.offset)
+    return layer(site, kind, *arguments, offset=offset, on=all_inputs(site))
+
+
+@keras_emitter(ops.Crop)
+def _crop(op: ops.Crop, site: Site) -> Code:
     if op.amount is None:
-        offset = None if op.offset is None else site.each_axis(op.offset)
-        return layer(site, f"{op.kind.title()}Like", *mode, offset=offset, on=all_inputs(site))
+        return to_size_of_like(op, site, "CropLike")
     sides = [sides_on_axis(op.amount, axis) for axis in range(site.rank)]
-    if isinstance(op, ops.Pad) and (op.mode != "zeros" or site.rank == 3):
-        return layer(site, "Pad", literal(sides), *mode)
-    return stock_border(site, "ZeroPadding" if mode else "Cropping", sides)
+    return stock_border(site, "Cropping", sides)
 
 
-@emit.register
+@keras_emitter(ops.Pad)
+def _pad(op: ops.Pad, site: Site) -> Code:
+    if op.amount is None:
+        return to_size_of_like(op, site, "PadLike", literal(op.mode))
+    sides = [sides_on_axis(op.amount, axis) for axis in range(site.rank)]
+    if op.mode != "zeros" or site.rank == 3:
+        return layer(site, "Pad", literal(sides), literal(op.mode))
+    return stock_border(site, "ZeroPadding", sides)
+
+
+@keras_emitter(ops.Concat, ops.Add, ops.Subtract, ops.Multiply)
 def _merge(op: ops.Merge, site: Site) -> Code:
     rank = max(shape.rank for shape in site.shapes)
     terms = site.variables
@@ -227,54 +249,76 @@ def _merge(op: ops.Merge, site: Site) -> Code:
                     f"{parts}[{sized.index(i)}]" if i in sized else t for i, t in enumerate(terms)
                 )
             )
-    kind = "Concatenate" if isinstance(op, ops.Concat) else op.kind.title()
-    return layer(site, f"layers.{kind}", on=inputs)
+    return layer(site, f"layers.{MERGE_LAYERS[op.kind]}", on=inputs)
 
 
-@emit.register
-def _norm(op: ops.Norm, site: Site) -> Code:
+def norm_options(site: Site) -> dict[str, Code | None]:
     affine = site.option("affine", True)
-    options = {"epsilon": site.argument("epsilon"), "center": affine, "scale": affine}
-    if isinstance(op, ops.BatchNorm):
-        # Keras's momentum is the old statistics' weight.
-        momentum = site.argument("momentum")
-        if momentum == literal(op.momentum):
-            kept = literal(round(1 - op.momentum, 15))
-        else:
-            kept = f"1 - ({momentum})" if " " in momentum else f"1 - {momentum}"
-        return layer(site, "layers.BatchNormalization", momentum=kept, **options)
-    if isinstance(op, ops.LayerNorm):
-        return layer(site, "layers.LayerNormalization", **options)
-    groups = site.argument("groups") if isinstance(op, ops.GroupNorm) else "-1"
-    return layer(site, "layers.GroupNormalization", groups=groups, **options)
+    return {"epsilon": site.argument("epsilon"), "center": affine, "scale": affine}
 
 
-@emit.register
-def _activation(op: ops.Activation, site: Site) -> Code:
-    match op:
-        case ops.Relu():
-            return layer(site, "layers.ReLU")
-        case ops.LeakyRelu():
-            return layer(site, "layers.LeakyReLU", negative_slope=site.argument("slope"))
-        case ops.Prelu():
-            return layer(site, "PReLU")
+@keras_emitter(ops.BatchNorm, weights=NORM_WEIGHTS | STATISTICS)
+def _batch_norm(op: ops.BatchNorm, site: Site) -> Code:
+    options, momentum = norm_options(site), site.argument("momentum")
+    # Keras's momentum is the old statistics' weight.
+    if momentum == literal(op.momentum):
+        kept = literal(round(1 - op.momentum, 15))
+    else:
+        kept = f"1 - ({momentum})" if " " in momentum else f"1 - {momentum}"
+    return layer(site, "layers.BatchNormalization", momentum=kept, **options)
+
+
+@keras_emitter(ops.InstanceNorm, weights=NORM_WEIGHTS)
+def _instance_norm(op: ops.InstanceNorm, site: Site) -> Code:
+    return layer(site, "layers.GroupNormalization", groups="-1", **norm_options(site))
+
+
+@keras_emitter(ops.GroupNorm, weights=NORM_WEIGHTS)
+def _group_norm(op: ops.GroupNorm, site: Site) -> Code:
+    options = norm_options(site)
+    return layer(site, "layers.GroupNormalization", groups=site.argument("groups"), **options)
+
+
+@keras_emitter(ops.LayerNorm, weights=NORM_WEIGHTS)
+def _layer_norm(op: ops.LayerNorm, site: Site) -> Code:
+    return layer(site, "layers.LayerNormalization", **norm_options(site))
+
+
+@keras_emitter(ops.Relu, by_name=True)
+def _relu(op: ops.Relu, site: Site) -> Code:
+    return layer(site, "layers.ReLU")
+
+
+@keras_emitter(ops.LeakyRelu)
+def _leaky_relu(op: ops.LeakyRelu, site: Site) -> Code:
+    return layer(site, "layers.LeakyReLU", negative_slope=site.argument("slope"))
+
+
+@keras_emitter(ops.Prelu, weights={"weight": "alpha"})
+def _prelu(op: ops.Prelu, site: Site) -> Code:
+    return layer(site, "PReLU")
+
+
+@keras_emitter(ops.Relu6, ops.Elu, ops.Gelu, ops.Silu, ops.Softplus, ops.Mish, by_name=True)
+@keras_emitter(ops.Sigmoid, ops.Tanh, ops.Softmax, ops.LogSoftmax, by_name=True)
+def _named_activation(op: ops.Activation, site: Site) -> Code:
     return layer(site, "layers.Activation", literal(op.kind))
 
 
-@emit.register
+@keras_emitter(ops.Dropout)
 def _dropout(op: ops.Dropout, site: Site) -> Code:
     kind = f"layers.SpatialDropout{site.rank}D" if op.spatial and site.rank else "layers.Dropout"
     return layer(site, kind, site.argument("rate"))
 
 
-@emit.register
+@keras_emitter(ops.Rescale)
 def _rescale(op: ops.Rescale, site: Site) -> Code:
     return layer(
         site, "layers.Rescaling", site.argument("factor"), offset=site.option("offset", 0.0)
     )
 
 
-@emit.register
+@keras_emitter(ops.Flatten)
 def _flatten(op: ops.Flatten, site: Site) -> Code:
     if site.flattens_to is None or not site.rank:
         return layer(site, "layers.Flatten")
@@ -282,16 +326,16 @@ def _flatten(op: ops.Flatten, site: Site) -> Code:
     return layer(site, "layers.Reshape", f"({site.flattens_to} * {site.x}.shape[-1],)")
 
 
-@emit.register
+@keras_emitter(ops.Reshape)
 def _reshape(op: ops.Reshape, site: Site) -> Code:
     return layer(site, "layers.Reshape", literal(op.shape))
 
 
-@emit.register
+@keras_emitter(ops.PixelShuffle)
 def _pixel_shuffle(op: ops.PixelShuffle, site: Site) -> Code:
     return layer(site, "PixelShuffle", site.each_axis(op.factor))
 
 
-@emit.register
+@keras_emitter(ops.SliceChannels)
 def _slice_channels(op: ops.SliceChannels, site: Site) -> Code:
     return layer(site, "layers.Identity", on=f"{site.x}[..., {site.channel_slice()}]")

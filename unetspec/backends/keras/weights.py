@@ -1,13 +1,8 @@
 """Where Keras keeps each weight, and how its layout differs from PyTorch's."""
 
-from unetspec.ir.ops import Linear, Op, Prelu
-
-_NORM_NAMES = {
-    "weight": "gamma",
-    "bias": "beta",
-    "running_mean": "moving_mean",
-    "running_var": "moving_variance",
-}
+from unetspec.backends.registry import KERAS
+from unetspec.diagnostics import UnetspecError
+from unetspec.ir.ops import Op
 
 
 def layer_name(path: str) -> str:
@@ -15,9 +10,12 @@ def layer_name(path: str) -> str:
 
 
 def attribute_of(op: Op, weight: str) -> str:
-    if isinstance(op, Linear):
-        return "kernel" if weight == "weight" else weight
-    return "alpha" if isinstance(op, Prelu) else _NORM_NAMES[weight]
+    attributes = KERAS.of(op).weights
+    if weight not in attributes:
+        raise UnetspecError(
+            f"the Keras emitter of `{op.kind}` does not say, in `weights`, where `{weight}` is"
+        )
+    return attributes[weight]
 
 
 def axes_from_torch(ndim: int) -> tuple[int, ...]:

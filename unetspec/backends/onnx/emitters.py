@@ -1,24 +1,29 @@
 """Each op as ONNX nodes. Sizes are computed in the graph, so that none is baked in."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
-from functools import singledispatch
 from math import prod
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from unetspec.backends.onnx.writer import Operand, Writer
+from unetspec.backends.registry import onnx_emitter
 from unetspec.ir import ops
 from unetspec.ir.arguments import PerAxis, on_axis, sides_on_axis
 from unetspec.ir.ops.window import Window
 
+# So that `has_emitter` answers without the optional `onnx` package.
+if TYPE_CHECKING:
+    from unetspec.backends.onnx.writer import Operand, Writer
+
 PAD_MODES = {"zeros": "constant", "reflect": "reflect", "replicate": "edge"}
 TO_THE_END = 2**63 - 1
-
-
-@singledispatch
-def emit(op: ops.Op, out: Writer) -> str:
-    raise NotImplementedError(f"no ONNX emitter for {op.kind}")
+# The ops that are one ONNX operator, with no attributes.
+OPERATORS = {
+    "relu": "Relu", "elu": "Elu", "gelu": "Gelu", "softplus": "Softplus", "mish": "Mish",
+    "sigmoid": "Sigmoid", "tanh": "Tanh", "add": "Add", "subtract": "Sub", "multiply": "Mul",
+}  # fmt: skip
 
 
 def _each(out: Writer, value: PerAxis) -> list[int]:
@@ -70,15 +75,20 @@ def _geometry(windows: Sequence[Window]) -> dict[str, Any]:
     return {"kernel_shape": [w.kernel for w in windows], "strides": [w.stride for w in windows]}
 
 
-@emit.register
-def _convolution(op: ops.Convolution, out: Writer) -> str:
+@onnx_emitter(ops.Conv)
+def _conv(op: ops.Conv, out: Writer) -> str:
     windows = [op.window(axis) for axis in range(out.rank)]
     own = {**_geometry(windows), "dilations": _each(out, op.dilation)}
     weights = out.weight("weight"), out.weight("bias")
-    if isinstance(op, ops.Conv):
-        x, padding = _padded(out, out.x, windows)
-        return out.node("Conv", x, *weights, group=op.groups, **own, **padding)
-    assert isinstance(op, ops.ConvTranspose)
+    x, padding = _padded(out, out.x, windows)
+    return out.node("Conv", x, *weights, group=op.groups, **own, **padding)
+
+
+@onnx_emitter(ops.ConvTranspose)
+def _conv_transpose(op: ops.ConvTranspose, out: Writer) -> str:
+    windows = [op.window(axis) for axis in range(out.rank)]
+    own = {**_geometry(windows), "dilations": _each(out, op.dilation)}
+    weights = out.weight("weight"), out.weight("bias")
     trims = [op.trim(axis) for axis in range(out.rank)]
     # Runtimes want `output_padding` below the stride, so a longer input makes up the rest.
     longer = [max(-after, 0) // w.stride for (_, after), w in zip(trims, windows, strict=True)]
@@ -90,7 +100,7 @@ def _convolution(op: ops.Convolution, out: Writer) -> str:
     return out.node("ConvTranspose", x, *weights, pads=pads, output_padding=extra, **own)
 
 
-@emit.register
+@onnx_emitter(ops.Dense)
 def _dense(op: ops.Dense, out: Writer) -> str:
     if not out.rank:
         return out.node("Gemm", out.x, out.weight("weight"), out.weight("bias"), transB=1)
@@ -104,10 +114,13 @@ def _max_pool(op: ops.Pool, out: Writer, x: str, result: int = 0) -> str:
     return out.node("MaxPool", x, result=result, **_geometry(windows), **padding)
 
 
-@emit.register
-def _pool(op: ops.Pool, out: Writer) -> str:
-    if isinstance(op, ops.MaxPool):
-        return _max_pool(op, out, out.x)
+@onnx_emitter(ops.MaxPool)
+def _max_pool_values(op: ops.MaxPool, out: Writer) -> str:
+    return _max_pool(op, out, out.x)
+
+
+@onnx_emitter(ops.AvgPool)
+def _avg_pool(op: ops.AvgPool, out: Writer) -> str:
     windows, x = [op.window(axis) for axis in range(out.rank)], out.x
     if op.padding != "same":
         # Numeric padding counts, and what `ceil` adds does not.
@@ -123,7 +136,7 @@ def _pool(op: ops.Pool, out: Writer) -> str:
     return out.node("Div", mean, out.node("AveragePool", ones, **_geometry(windows)))
 
 
-@emit.register
+@onnx_emitter(ops.MaxUnpool)
 def _max_unpool(op: ops.MaxUnpool, out: Writer) -> str:
     windows, source = [op.pool.window(axis) for axis in range(out.rank)], out.inputs[2]
     if (sides := _fixed_sides(windows)) is not None:
@@ -138,9 +151,9 @@ def _max_unpool(op: ops.MaxUnpool, out: Writer) -> str:
     return _crop_to(out, whole, out.size(source), before)
 
 
-@emit.register
+@onnx_emitter(ops.GlobalAvgPool, ops.GlobalMaxPool)
 def _global_pool(op: ops.GlobalPool, out: Writer) -> str:
-    kind = "ReduceMean" if isinstance(op, ops.GlobalAvgPool) else "ReduceMax"
+    kind = {"global_avg_pool": "ReduceMean", "global_max_pool": "ReduceMax"}[op.kind]
     return out.node(kind, out.x, out.spatial, keepdims=int(op.keep_axes))
 
 
@@ -160,12 +173,12 @@ def _interpolate(op: ops.Resampling, out: Writer, scales: Operand, sizes: Operan
     )
 
 
-@emit.register
+@onnx_emitter(ops.Upsample)
 def _upsample(op: ops.Upsample, out: Writer) -> str:
     return _interpolate(op, out, np.array([1, 1, *_each(out, op.factor)], np.float32), None)
 
 
-@emit.register
+@onnx_emitter(ops.Resize)
 def _resize(op: ops.Resize, out: Writer) -> str:
     wanted = out.size(out.inputs[1]) if op.size is None else _each(out, op.size)
     if op.mode == "linear":
@@ -185,25 +198,27 @@ def _crop_to(out: Writer, x: str, size: str, start: Operand = None) -> str:
     return out.node("Slice", x, start, out.node("Add", start, size), out.spatial)
 
 
-@emit.register
-def _border(op: ops.Border, out: Writer) -> str:
-    offset = None if op.offset is None else _each(out, op.offset)
-    sides = [sides_on_axis(op.amount or 0, axis) for axis in range(out.rank)]
-    if not isinstance(op, ops.Pad):
-        if op.like:
-            return _crop_to(out, out.x, out.size(out.inputs[1]), offset)
-        return out.node(
-            "Slice", out.x, [b for b, _ in sides], [-a or TO_THE_END for _, a in sides], out.spatial
-        )
-    if not op.like:
+@onnx_emitter(ops.Crop)
+def _crop(op: ops.Crop, out: Writer) -> str:
+    if op.amount is None:
+        offset = None if op.offset is None else _each(out, op.offset)
+        return _crop_to(out, out.x, out.size(out.inputs[1]), offset)
+    before, after = _ends([sides_on_axis(op.amount, axis) for axis in range(out.rank)])
+    return out.node("Slice", out.x, before, [-cut or TO_THE_END for cut in after], out.spatial)
+
+
+@onnx_emitter(ops.Pad)
+def _pad_borders(op: ops.Pad, out: Writer) -> str:
+    if op.amount is not None:
+        sides = [sides_on_axis(op.amount, axis) for axis in range(out.rank)]
         return _pad(out, out.x, *_ends(sides), mode=PAD_MODES[op.mode])
     total = out.node("Sub", out.size(out.inputs[1]), out.size(out.x))
-    before = offset or out.node("Div", total, 2)
+    before = out.node("Div", total, 2) if op.offset is None else _each(out, op.offset)
     return _pad(out, out.x, before, out.node("Sub", total, before), mode=PAD_MODES[op.mode])
 
 
-@emit.register
-def _merge(op: ops.Merge, out: Writer) -> str:
+def _fitted(op: ops.Merge, out: Writer) -> list[str]:
+    """The inputs, with one rank, and cropped if the op says so."""
     rank, sized, terms = (
         max(shape.rank for shape in out.shapes),
         op.sized(out.shapes),
@@ -218,90 +233,119 @@ def _merge(op: ops.Merge, out: Writer) -> str:
         terms = [
             _crop_to(out, x, smallest) if index in sized else x for index, x in enumerate(terms)
         ]
-    if isinstance(op, ops.Concat):
-        return out.node("Concat", *terms, axis=1)
-    for term in terms[1:]:
-        terms[0] = out.node(op.kind[:3].title(), terms[0], term)
-    return terms[0]
+    return terms
 
 
-@emit.register
-def _norm(op: ops.Norm, out: Writer) -> str:
+@onnx_emitter(ops.Concat)
+def _concat(op: ops.Concat, out: Writer) -> str:
+    return out.node("Concat", *_fitted(op, out), axis=1)
+
+
+@onnx_emitter(ops.Add, ops.Subtract, ops.Multiply)
+def _arithmetic(op: ops.Arithmetic, out: Writer) -> str:
+    result, *others = _fitted(op, out)
+    for term in others:
+        result = out.node(OPERATORS[op.kind], result, term)
+    return result
+
+
+def _scale_and_shift(out: Writer) -> tuple[Operand, Operand]:
+    """Neutral ones for a norm that learns none."""
     ones, zeros = np.ones(out.channels, np.float32), np.zeros(out.channels, np.float32)
-    if isinstance(op, ops.GroupNorm):
-        # GroupNormalization changed its meaning between opsets, and few runtimes have it.
-        groups = out.node("Reshape", out.x, [0, op.groups, -1])
-        x = out.node(
-            "InstanceNormalization",
-            groups,
-            ones[: op.groups],
-            zeros[: op.groups],
-            epsilon=op.epsilon,
-        )
-        x, shape = out.node("Reshape", x, out.node("Shape", out.x)), (-1, *[1] * out.rank)
-        if not op.affine:
-            return x
-        return out.node(
-            "Add",
-            out.node("Mul", x, out.weight("weight", shape=shape)),
-            out.weight("bias", shape=shape),
-        )
-    affine = out.weight("weight", ones), out.weight("bias", zeros)
-    if isinstance(op, ops.BatchNorm):
-        statistics = out.weight("running_mean"), out.weight("running_var")
-        return out.node(
-            "BatchNormalization",
-            out.x,
-            *affine,
-            *statistics,
-            epsilon=op.epsilon,
-            momentum=1.0 - op.momentum,
-        )
-    if isinstance(op, ops.InstanceNorm):
-        return out.node("InstanceNormalization", out.x, *affine, epsilon=op.epsilon)
-    x = out.node("LayerNormalization", out.channels_last(out.x), *affine, epsilon=op.epsilon)
+    return out.weight("weight", ones), out.weight("bias", zeros)
+
+
+@onnx_emitter(ops.BatchNorm)
+def _batch_norm(op: ops.BatchNorm, out: Writer) -> str:
+    weights = *_scale_and_shift(out), out.weight("running_mean"), out.weight("running_var")
+    momentum = 1.0 - op.momentum
+    return out.node("BatchNormalization", out.x, *weights, epsilon=op.epsilon, momentum=momentum)
+
+
+@onnx_emitter(ops.InstanceNorm)
+def _instance_norm(op: ops.InstanceNorm, out: Writer) -> str:
+    return out.node("InstanceNormalization", out.x, *_scale_and_shift(out), epsilon=op.epsilon)
+
+
+@onnx_emitter(ops.GroupNorm)
+def _group_norm(op: ops.GroupNorm, out: Writer) -> str:
+    # GroupNormalization changed its meaning between opsets, and few runtimes have it.
+    ones, zeros = np.ones(op.groups, np.float32), np.zeros(op.groups, np.float32)
+    groups = out.node("Reshape", out.x, [0, op.groups, -1])
+    x = out.node("InstanceNormalization", groups, ones, zeros, epsilon=op.epsilon)
+    x = out.node("Reshape", x, out.node("Shape", out.x))
+    if not op.affine:
+        return x
+    shape = (-1, *[1] * out.rank)
+    scaled = out.node("Mul", x, out.weight("weight", shape=shape))
+    return out.node("Add", scaled, out.weight("bias", shape=shape))
+
+
+@onnx_emitter(ops.LayerNorm)
+def _layer_norm(op: ops.LayerNorm, out: Writer) -> str:
+    weights = _scale_and_shift(out)
+    x = out.node("LayerNormalization", out.channels_last(out.x), *weights, epsilon=op.epsilon)
     return out.channels_first(x, out.rank)
 
 
-@emit.register
-def _activation(op: ops.Activation, out: Writer) -> str:
-    match op:
-        case ops.Prelu():
-            return out.node("PRelu", out.x, out.weight("weight", shape=(-1, *[1] * out.rank)))
-        case ops.LeakyRelu():
-            return out.node("LeakyRelu", out.x, alpha=op.slope)
-        case ops.Softmax() | ops.LogSoftmax():
-            return out.node(type(op).__name__, out.x, axis=1)
-        case ops.Silu():
-            return out.node("Mul", out.x, out.node("Sigmoid", out.x))
-        case ops.Relu6():
-            return out.node("Clip", out.x, 0.0, 6.0)
-    return out.node(type(op).__name__, out.x)
+@onnx_emitter(ops.Prelu)
+def _prelu(op: ops.Prelu, out: Writer) -> str:
+    return out.node("PRelu", out.x, out.weight("weight", shape=(-1, *[1] * out.rank)))
 
 
-@emit.register
+@onnx_emitter(ops.LeakyRelu)
+def _leaky_relu(op: ops.LeakyRelu, out: Writer) -> str:
+    return out.node("LeakyRelu", out.x, alpha=op.slope)
+
+
+@onnx_emitter(ops.Softmax)
+def _softmax(op: ops.Softmax, out: Writer) -> str:
+    return out.node("Softmax", out.x, axis=1)
+
+
+@onnx_emitter(ops.LogSoftmax)
+def _log_softmax(op: ops.LogSoftmax, out: Writer) -> str:
+    return out.node("LogSoftmax", out.x, axis=1)
+
+
+@onnx_emitter(ops.Silu)
+def _silu(op: ops.Silu, out: Writer) -> str:
+    return out.node("Mul", out.x, out.node("Sigmoid", out.x))
+
+
+@onnx_emitter(ops.Relu6)
+def _relu6(op: ops.Relu6, out: Writer) -> str:
+    return out.node("Clip", out.x, 0.0, 6.0)
+
+
+@onnx_emitter(ops.Relu, ops.Elu, ops.Gelu, ops.Softplus, ops.Mish, ops.Sigmoid, ops.Tanh)
+def _plain_activation(op: ops.Activation, out: Writer) -> str:
+    return out.node(OPERATORS[op.kind], out.x)
+
+
+@onnx_emitter(ops.Dropout)
 def _dropout(op: ops.Dropout, out: Writer) -> str:
     return out.node("Dropout", out.x, op.rate)
 
 
-@emit.register
+@onnx_emitter(ops.Rescale)
 def _rescale(op: ops.Rescale, out: Writer) -> str:
     scaled = out.node("Mul", out.x, op.factor)
     return out.node("Add", scaled, op.offset) if op.offset else scaled
 
 
-@emit.register
+@onnx_emitter(ops.Flatten)
 def _flatten(op: ops.Flatten, out: Writer) -> str:
     return out.node("Flatten", out.channels_last(out.x))
 
 
-@emit.register
+@onnx_emitter(ops.Reshape)
 def _reshape(op: ops.Reshape, out: Writer) -> str:
     x = out.node("Reshape", out.channels_last(out.x), [0, *op.shape])
     return out.channels_first(x, len(op.shape) - 1)
 
 
-@emit.register
+@onnx_emitter(ops.PixelShuffle)
 def _pixel_shuffle(op: ops.PixelShuffle, out: Writer) -> str:
     factor, rank = _each(out, op.factor), out.rank
     if factor == factor[:1] * 2:
@@ -314,6 +358,6 @@ def _pixel_shuffle(op: ops.PixelShuffle, out: Writer) -> str:
     return out.node("Reshape", x, out.joined([0, channels], out.node("Mul", size, factor)))
 
 
-@emit.register
+@onnx_emitter(ops.SliceChannels)
 def _slice_channels(op: ops.SliceChannels, out: Writer) -> str:
     return out.node("Slice", out.x, [op.start], [op.stop or TO_THE_END], [1])

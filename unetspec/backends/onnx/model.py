@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 from onnx import ModelProto, TensorProto, ValueInfoProto, helper
 
 from unetspec.analysis.measures import Measures
-from unetspec.backends.onnx.emitters import emit
 from unetspec.backends.onnx.writer import Writer
+from unetspec.backends.registry import ONNX
 from unetspec.version import __version__
 
 OPSET, IR_VERSION = 20, 9
@@ -21,7 +21,7 @@ def onnx_model(measures: Measures, weights: Mapping[str, NDArray[Any]]) -> Model
     for node, op in graph.ops():
         out.path, out.inputs = node.path, [values[path] for path in node.inputs]
         out.shapes = [shapes[path] for path in node.inputs]
-        values[node.path] = emit(op, out)
+        values[node.path] = ONNX.of(op)(op, out)
     out.nodes += [
         helper.make_node("Identity", [values[path]], [name]) for name, path in graph.outputs.items()
     ]

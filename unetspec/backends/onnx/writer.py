@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
+from unetspec.ir.ops import weight_key
 from unetspec.ir.ops.rules import Shape
 
 Operand = str | int | float | Sequence[int] | NDArray[Any] | None  # a name, or a constant
@@ -57,7 +58,7 @@ class Writer:
     def weight(
         self, name: str, otherwise: Operand = None, shape: Sequence[int] | None = None
     ) -> Operand:
-        key = f"{self.path}.{name}"
+        key = weight_key(self.path, name)
         if key not in self.weights:
             return otherwise
         return self._operand(self.weights[key].reshape(shape or self.weights[key].shape), key)

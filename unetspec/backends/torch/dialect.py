@@ -15,9 +15,9 @@ from unetspec.backends.code import (
 )
 from unetspec.backends.dialect import Definition, Imports, Rounds, Use
 from unetspec.backends.frame import Frame, Site
-from unetspec.backends.torch.emitters import activated, emit
+from unetspec.backends.registry import TORCH
 from unetspec.ir.arguments import Dimensions
-from unetspec.ir.ops import Activation, Dropout, Linear, Norm, Op, Prelu
+from unetspec.ir.ops import Op
 
 # A test compares these with the installed nn.Module.
 MODULE_ATTRIBUTES = frozenset(
@@ -62,16 +62,20 @@ class TorchDialect:
     def shape_comment(self, shape: Dimensions) -> str:
         return " x ".join(str(size or "?") for size in (shape[-1], *shape[:-1]))
 
-    def emit(self, site: Site) -> Code:
-        site.in_forward = not isinstance(site.op, Linear | Norm | Prelu | Dropout)
-        return emit(site.op, site)
+    def helpers_of(self, op: Op) -> str:
+        return TORCH.of(op).helpers
 
-    def inlines(self, activation: Op) -> bool:
-        return isinstance(activation, Activation) and not isinstance(activation, Prelu)
+    def emit(self, site: Site) -> Code:
+        emitter = TORCH.of(site.op)
+        site.in_forward = not emitter.module
+        return emitter.emit(site.op, site)
+
+    def inlines(self, layer: Op, following: Op) -> bool:
+        return TORCH.of(following).inline
 
     def emit_activated(self, layer: Site, activation: Site) -> Code:
-        activation.in_forward = True
-        return activated(activation, self.emit(layer))
+        activation.wraps = self.emit(layer)
+        return self.emit(activation)
 
     def emit_call(
         self, frame: Frame, use: Use, inputs: list[str], path: str, attribute: str

@@ -1,20 +1,15 @@
 """Each op as a PyTorch expression. Stock layers wherever they compute the right thing."""
 
 from collections.abc import Iterable, Sequence
-from functools import singledispatch
 
 from unetspec.backends.code import Code, around, call, list_of, literal, uniform
 from unetspec.backends.frame import Site, passes_as_is
+from unetspec.backends.registry import torch_emitter
 from unetspec.ir import ops
 from unetspec.ir.arguments import on_axis, sides_on_axis
 from unetspec.ir.ops.window import Window
 
 LINEAR_MODES = ("linear", "bilinear", "trilinear")
-
-
-@singledispatch
-def emit(op: ops.Op, site: Site) -> Code:
-    raise NotImplementedError(f"no PyTorch emitter for {op.kind}")
 
 
 def pad_list(sides: Iterable[tuple[int, int]]) -> str:
@@ -80,7 +75,7 @@ def on_channels(module: str, site: Site) -> Code:
     return around("", call(module, f"{site.x}.movedim(1, -1)"), ".movedim(-1, 1)")
 
 
-@emit.register
+@torch_emitter(ops.Conv, module=True)
 def _conv(op: ops.Conv, site: Site) -> Code:
     windows = [op.window(axis) for axis in range(site.rank)]
     padding, sides = stock_padding(site, windows), static_sides(windows)
@@ -92,7 +87,7 @@ def _conv(op: ops.Conv, site: Site) -> Code:
     return call(convolution(op, site, "Conv", padding=padding), x)
 
 
-@emit.register
+@torch_emitter(ops.ConvTranspose, module=True)
 def _conv_transpose(op: ops.ConvTranspose, site: Site) -> Code:
     padding, extra, rest = [], [], []
     for axis in range(site.rank):
@@ -107,36 +102,53 @@ def _conv_transpose(op: ops.ConvTranspose, site: Site) -> Code:
     return around("", call(module, site.x), slices(rest) if any(map(any, rest)) else "")
 
 
-@emit.register
+@torch_emitter(ops.Dense, module=True)
 def _dense(op: ops.Dense, site: Site) -> Code:
     layer = call("nn.Linear", site.channels, site.argument("units"), bias=site.option("bias", True))
     return on_channels(initialised(op, site, layer), site)
 
 
-@emit.register
-def _pool(op: ops.Pool, site: Site) -> Code:
+def pool_sizes(op: ops.Pool, site: Site) -> list[str]:
+    kernel = site.argument("kernel")
+    return [kernel] if op.stride is None else [kernel, site.argument("stride")]
+
+
+def stock_pool(op: ops.Pool, site: Site, function: str, padding: str) -> Code:
+    return call(
+        function,
+        site.x,
+        *pool_sizes(op, site),
+        padding=None if padding == "0" else padding,
+        ceil_mode="True" if op.ceil else None,
+    )
+
+
+@torch_emitter(ops.MaxPool)
+def _max_pool(op: ops.MaxPool, site: Site) -> Code:
     windows = [op.window(axis) for axis in range(site.rank)]
-    padding, sides = stock_padding(site, windows), static_sides(windows)
-    function = f"F.{op.kind}{site.rank}d"
-    sizes = [site.argument("kernel")] + [site.argument("stride")] * (op.stride is not None)
-    is_max = isinstance(op, ops.MaxPool)
+    function = f"F.max_pool{site.rank}d"
+    if padding := stock_padding(site, windows):
+        return stock_pool(op, site, function, padding)
+    if sides := static_sides(windows):
+        padded = call("F.pad", site.x, pad_list(sides), value="-math.inf")
+    else:
+        padded = call("pad_same", site.x, *geometry(windows), value="-math.inf")
+    return call(function, padded, *pool_sizes(op, site))
+
+
+@torch_emitter(ops.AvgPool)
+def _avg_pool(op: ops.AvgPool, site: Site) -> Code:
+    windows = [op.window(axis) for axis in range(site.rank)]
+    function, padding = f"F.avg_pool{site.rank}d", stock_padding(site, windows)
     # avg_pool3d refuses an input smaller than its kernel, whatever the padding.
-    stock = is_max or (op.padding != "same" and site.rank < 3) or not is_padded(windows)
-    if padding and stock:
-        ceil = "True" if op.ceil else None
-        return call(
-            function, site.x, *sizes, padding=None if padding == "0" else padding, ceil_mode=ceil
-        )
-    if is_max:
-        amounts = [pad_list(sides)] if sides else geometry(windows)
-        padded = call("F.pad" if sides else "pad_same", site.x, *amounts, value="-math.inf")
-        return call(function, padded, *sizes)
+    if padding and ((op.padding != "same" and site.rank < 3) or not is_padded(windows)):
+        return stock_pool(op, site, function, padding)
     if op.padding == "same":
         return call("avg_pool_uncounted", site.x, *geometry(windows), all_padding(site.x, windows))
     zeros = [window.padding or (0, 0) for window in windows]
     x = call("F.pad", site.x, pad_list(zeros)) if any(map(any, zeros)) else site.x
     if not any(window.overhang for window in windows):
-        return call(function, x, *sizes)
+        return call(function, x, *pool_sizes(op, site))
     overhang = pad_list((0, window.overhang) for window in windows)
     return call("avg_pool_uncounted", x, *geometry(windows), overhang)
 
@@ -146,7 +158,7 @@ def all_padding(x: str, windows: Sequence[Window]) -> Code:
     return pad_list(sides) if sides else call("same_padding", x, *geometry(windows))
 
 
-@emit.register
+@torch_emitter(ops.MaxUnpool)
 def _max_unpool(op: ops.MaxUnpool, site: Site) -> Code:
     windows = [op.pool.window(axis) for axis in range(site.rank)]
     source = site.variables[2]
@@ -163,9 +175,9 @@ def _max_unpool(op: ops.MaxUnpool, site: Site) -> Code:
     return call("max_unpool", site.x, source, *geometry(windows), padding=padding)
 
 
-@emit.register
+@torch_emitter(ops.GlobalAvgPool, ops.GlobalMaxPool)
 def _global_pool(op: ops.GlobalPool, site: Site) -> Code:
-    reduction = "mean" if isinstance(op, ops.GlobalAvgPool) else "amax"
+    reduction = {"global_avg_pool": "mean", "global_max_pool": "amax"}[op.kind]
     axes = literal(tuple(range(2, 2 + site.rank)))
     return call(f"{site.x}.{reduction}", dim=axes, keepdim="True" if op.keep_axes else None)
 
@@ -175,7 +187,7 @@ def interpolate_linearly(op: ops.Resampling, site: Site, **size: str) -> Code:
     return call("F.interpolate", site.x, **size, mode=mode, align_corners=literal(op.align_corners))
 
 
-@emit.register
+@torch_emitter(ops.Upsample)
 def _upsample(op: ops.Upsample, site: Site) -> Code:
     factor = site.argument("factor")
     if op.mode == "linear":
@@ -190,7 +202,7 @@ def _upsample(op: ops.Upsample, site: Site) -> Code:
     )
 
 
-@emit.register
+@torch_emitter(ops.Resize)
 def _resize(op: ops.Resize, site: Site) -> Code:
     size = f"{site.variables[1]}.shape[2:]" if op.size is None else site.each_axis(op.size)
     if op.mode == "linear":
@@ -198,27 +210,35 @@ def _resize(op: ops.Resize, site: Site) -> Code:
     return call("resize_nearest", site.x, size)
 
 
-@emit.register
-def _border(op: ops.Border, site: Site) -> Code:
-    mode = literal(op.mode) if isinstance(op, ops.Pad) and op.mode != "zeros" else None
+def to_size_of_like(op: ops.Border, site: Site, helper: str, mode: str | None = None) -> Code:
+    offset = None if op.offset is None else site.each_axis(op.offset)
+    return call(helper, site.x, f"{site.variables[1]}.shape[2:]", offset=offset, mode=mode)
+
+
+@torch_emitter(ops.Crop)
+def _crop(op: ops.Crop, site: Site) -> Code:
     if op.amount is None:
-        offset = None if op.offset is None else site.each_axis(op.offset)
-        size = f"{site.variables[1]}.shape[2:]"
-        return call(f"{op.kind}_to", site.x, size, offset=offset, mode=mode)
+        return to_size_of_like(op, site, "crop_to")
+    return site.x + slices(sides_on_axis(op.amount, axis) for axis in range(site.rank))
+
+
+@torch_emitter(ops.Pad)
+def _pad(op: ops.Pad, site: Site) -> Code:
+    mode = None if op.mode == "zeros" else literal(op.mode)
+    if op.amount is None:
+        return to_size_of_like(op, site, "pad_to", mode)
     sides = [sides_on_axis(op.amount, axis) for axis in range(site.rank)]
-    if isinstance(op, ops.Crop):
-        return site.x + slices(sides)
     return call("F.pad", site.x, pad_list(sides), mode=mode)
 
 
-@emit.register
+@torch_emitter(ops.Concat)
 def _concat(op: ops.Concat, site: Site) -> Code:
     cropped = op.fit == "crop" and site.rank
     parts = call("crop_to_smallest", *site.variables) if cropped else list_of(site.variables)
     return call("torch.cat", parts, dim="1")
 
 
-@emit.register
+@torch_emitter(ops.Add, ops.Subtract, ops.Multiply)
 def _arithmetic(op: ops.Arithmetic, site: Site) -> Code:
     rank = max(shape.rank for shape in site.shapes)
     terms = [
@@ -233,77 +253,98 @@ def _arithmetic(op: ops.Arithmetic, site: Site) -> Code:
     return f" {op.symbol} ".join(terms)
 
 
-@emit.register
-def _norm(op: ops.Norm, site: Site) -> Code:
-    eps, affine = site.argument("epsilon"), site.option("affine", True)
-    match op:
-        case ops.BatchNorm():
-            name = "FrozenBatchNorm" if op.frozen else f"nn.BatchNorm{max(site.rank, 1)}d"
-            momentum = site.argument("momentum")
-            layer = call(name, site.channels, eps=eps, momentum=momentum, affine=affine)
-        case ops.InstanceNorm():
-            name = f"nn.InstanceNorm{site.rank}d"
-            layer = call(name, site.channels, eps=eps, affine=site.argument("affine"))
-        case ops.GroupNorm():
-            layer = call(
-                "nn.GroupNorm", site.argument("groups"), site.channels, eps=eps, affine=affine
-            )
-        case _:
-            layer = call("nn.LayerNorm", site.channels, eps=eps, elementwise_affine=affine)
-            return on_channels(weighted(site, layer), site)
+@torch_emitter(ops.BatchNorm, module=True)
+def _batch_norm(op: ops.BatchNorm, site: Site) -> Code:
+    layer = call(
+        "FrozenBatchNorm" if op.frozen else f"nn.BatchNorm{max(site.rank, 1)}d",
+        site.channels,
+        eps=site.argument("epsilon"),
+        momentum=site.argument("momentum"),
+        affine=site.option("affine", True),
+    )
     return call(weighted(site, layer), site.x)
 
 
-def activated(site: Site, x: Code) -> Code:
-    match site.op:
-        case ops.Prelu():
-            return call(weighted(site, call("nn.PReLU", site.channels, init="0.25")), x)
-        case ops.LeakyRelu():
-            return call("F.leaky_relu", x, negative_slope=site.argument("slope"))
-        case ops.Softmax() | ops.LogSoftmax():
-            return call(f"F.{site.op.kind}", x, dim="1")
-        case ops.Sigmoid() | ops.Tanh():
-            return call(f"torch.{site.op.kind}", x)
-    return call(f"F.{site.op.kind}", x)
+@torch_emitter(ops.InstanceNorm, module=True)
+def _instance_norm(op: ops.InstanceNorm, site: Site) -> Code:
+    eps, affine = site.argument("epsilon"), site.argument("affine")
+    layer = call(f"nn.InstanceNorm{site.rank}d", site.channels, eps=eps, affine=affine)
+    return call(weighted(site, layer), site.x)
 
 
-@emit.register
-def _activation(op: ops.Activation, site: Site) -> Code:
-    return activated(site, site.x)
+@torch_emitter(ops.GroupNorm, module=True)
+def _group_norm(op: ops.GroupNorm, site: Site) -> Code:
+    eps, affine = site.argument("epsilon"), site.option("affine", True)
+    layer = call("nn.GroupNorm", site.argument("groups"), site.channels, eps=eps, affine=affine)
+    return call(weighted(site, layer), site.x)
 
 
-@emit.register
+@torch_emitter(ops.LayerNorm, module=True)
+def _layer_norm(op: ops.LayerNorm, site: Site) -> Code:
+    eps, affine = site.argument("epsilon"), site.option("affine", True)
+    layer = call("nn.LayerNorm", site.channels, eps=eps, elementwise_affine=affine)
+    return on_channels(weighted(site, layer), site)
+
+
+@torch_emitter(ops.Prelu, module=True)
+def _prelu(op: ops.Prelu, site: Site) -> Code:
+    return call(weighted(site, call("nn.PReLU", site.channels, init="0.25")), site.x)
+
+
+@torch_emitter(ops.LeakyRelu, inline=True)
+def _leaky_relu(op: ops.LeakyRelu, site: Site) -> Code:
+    return call("F.leaky_relu", site.expression, negative_slope=site.argument("slope"))
+
+
+@torch_emitter(ops.Softmax, ops.LogSoftmax, inline=True)
+def _over_channels(op: ops.Activation, site: Site) -> Code:
+    return call(f"F.{op.kind}", site.expression, dim="1")
+
+
+@torch_emitter(ops.Sigmoid, ops.Tanh, inline=True)
+def _torch_function(op: ops.Activation, site: Site) -> Code:
+    return call(f"torch.{op.kind}", site.expression)
+
+
+@torch_emitter(
+    ops.Relu, ops.Relu6, ops.Elu, ops.Gelu, ops.Silu, ops.Softplus, ops.Mish, inline=True
+)
+def _functional(op: ops.Activation, site: Site) -> Code:
+    return call(f"F.{op.kind}", site.expression)
+
+
+@torch_emitter(ops.Dropout, module=True)
 def _dropout(op: ops.Dropout, site: Site) -> Code:
     name = f"nn.Dropout{site.rank}d" if op.spatial and site.rank else "nn.Dropout"
     return call(site.module(call(name, site.argument("rate"))), site.x)
 
 
-@emit.register
+@torch_emitter(ops.Rescale)
 def _rescale(op: ops.Rescale, site: Site) -> Code:
     factor, offset = site.argument("factor"), site.option("offset", 0.0)
     scaled = f"{site.x} * {f'({factor})' if ' ' in factor else factor}"
     return scaled if offset is None else f"{scaled} + {offset}"
 
 
-@emit.register
+@torch_emitter(ops.Flatten)
 def _flatten(op: ops.Flatten, site: Site) -> Code:
     return f"{site.x}.movedim(1, -1).flatten(1)"
 
 
-@emit.register
+@torch_emitter(ops.Reshape)
 def _reshape(op: ops.Reshape, site: Site) -> Code:
     source = f"{site.x}.movedim(1, -1)" if site.rank else site.x
     reshaped = call(f"{source}.reshape", f"{site.x}.shape[0]", *map(str, op.shape))
     return around("", reshaped, ".movedim(-1, 1)" if op.shape[1:] else "")
 
 
-@emit.register
+@torch_emitter(ops.PixelShuffle)
 def _pixel_shuffle(op: ops.PixelShuffle, site: Site) -> Code:
     if site.rank == 2 and isinstance(op.factor, int):
         return call("F.pixel_shuffle", site.x, site.argument("factor"))
     return call("pixel_shuffle", site.x, site.each_axis(op.factor))
 
 
-@emit.register
+@torch_emitter(ops.SliceChannels)
 def _slice_channels(op: ops.SliceChannels, site: Site) -> Code:
     return f"{site.x}[:, {site.channel_slice()}]"

@@ -237,12 +237,12 @@ def _as_supplied(call: Call, ops: list[Op]) -> Any:
         arguments = {key: getattr(op, key) for key in op.model_fields_set}
         if "like" in arguments and arguments["like"] not in builder.shapes:
             raise Unsupported(f"there is no layer `{arguments['like']}` before it")
-        shape = builder.shapes[rows[0]]
-        names = [weight.name for weight in op.weights(shape.channels, shape.rank)]
+        rows = rows[: op.arity[1]]
+        names = [weight.name for weight in op.weights([builder.shapes[row] for row in rows])]
         if call.stored is not None and len(stored) < len(names):
             raise Unsupported("the file has too few weights for the row that was given for it")
         weights = {name: torch_layout(stored.pop(0)) for name in names if stored}
-        rows = [builder.add(op.kind, rows[: op.arity[1]], weights, **arguments)]
+        rows = [builder.add(op.kind, rows, weights, **arguments)]
     if stored:
         raise Unsupported("the row that was given for it has no place for its weights")
     builder.draft.assume(f"the row for {builder.name} was supplied, and not read from the source")

@@ -1,7 +1,19 @@
-"""Every op, by the name that specs use."""
+"""The built-in ops, and what it takes to declare and register another."""
 
-from unetspec.ir.ops.base import Op
+from unetspec.ir.ops.base import (
+    Channels,
+    Elementwise,
+    Footprint,
+    Locality,
+    MemoryUse,
+    Op,
+    Pointwise,
+    Weight,
+    WholeImage,
+    weight_key,
+)
 from unetspec.ir.ops.borders import Border, Crop, Pad
+from unetspec.ir.ops.effects import Effect
 from unetspec.ir.ops.layout import Flatten, PixelShuffle, Reshape, SliceChannels
 from unetspec.ir.ops.linear import Conv, Convolution, ConvTranspose, Dense, Linear
 from unetspec.ir.ops.merging import Add, Arithmetic, Concat, Merge, Multiply, Subtract
@@ -10,9 +22,11 @@ from unetspec.ir.ops.pointwise import (
     Activation,
     Dropout,
     Elu,
+    FixedActivation,
     Gelu,
     LeakyRelu,
     LogSoftmax,
+    Mish,
     Prelu,
     Relu,
     Relu6,
@@ -20,6 +34,7 @@ from unetspec.ir.ops.pointwise import (
     Sigmoid,
     Silu,
     Softmax,
+    Softplus,
     Tanh,
 )
 from unetspec.ir.ops.pooling import (
@@ -31,28 +46,18 @@ from unetspec.ir.ops.pooling import (
     MaxUnpool,
     Pool,
 )
+from unetspec.ir.ops.registry import FUSED_FAMILIES, OPS, register_op, unregister_op
 from unetspec.ir.ops.resampling import Resampling, Resize, Upsample
-
-
-def _concrete(family: type[Op]) -> dict[str, type[Op]]:
-    found = {family.kind: family} if "kind" in vars(family) else {}
-    for member in family.__subclasses__():
-        found |= _concrete(member)
-    return found
-
-
-OPS = _concrete(Op)
-FUSED_FAMILIES: dict[str, dict[str, type[Op]]] = {
-    "norm": _concrete(Norm),
-    "activation": _concrete(Activation),
-}
+from unetspec.ir.ops.rules import OpError, Rules, Shape
 
 __all__ = [
     "FUSED_FAMILIES", "OPS", "Activation", "Add", "Arithmetic", "AvgPool", "BatchNorm", "Border",
-    "Concat", "Conv", "ConvTranspose", "Convolution", "Crop", "Dense", "Dropout", "Elu", "Flatten",
-    "Gelu", "GlobalAvgPool", "GlobalMaxPool", "GlobalPool", "GroupNorm", "InstanceNorm",
-    "LayerNorm", "LeakyRelu", "Linear", "LogSoftmax", "MaxPool", "MaxUnpool", "Merge", "Multiply",
-    "Norm", "Op", "Pad", "PixelShuffle", "Pool", "Prelu", "Relu", "Relu6", "Resampling", "Rescale",
-    "Reshape", "Resize", "Sigmoid", "Silu", "SliceChannels", "Softmax", "Subtract", "Tanh",
-    "Upsample",
+    "Channels", "Concat", "Conv", "ConvTranspose", "Convolution", "Crop", "Dense", "Dropout",
+    "Effect", "Elementwise", "Elu", "FixedActivation", "Flatten", "Footprint", "Gelu",
+    "GlobalAvgPool", "GlobalMaxPool", "GlobalPool", "GroupNorm", "InstanceNorm", "LayerNorm",
+    "LeakyRelu", "Linear", "Locality", "LogSoftmax", "MaxPool", "MaxUnpool", "MemoryUse", "Merge",
+    "Mish", "Multiply", "Norm", "Op", "OpError", "Pad", "PixelShuffle", "Pointwise", "Pool",
+    "Prelu", "Relu", "Relu6", "Resampling", "Rescale", "Reshape", "Resize", "Rules", "Shape",
+    "Sigmoid", "Silu", "SliceChannels", "Softmax", "Softplus", "Subtract", "Tanh", "Upsample",
+    "Weight", "WholeImage", "register_op", "unregister_op", "weight_key",
 ]  # fmt: skip

@@ -1,13 +1,25 @@
 """Crops and pads."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
 from unetspec.ir.arguments import Amounts, Offsets, on_axis, one_of, sides_on_axis
-from unetspec.ir.ops.base import Footprint, Op, same_rank, shifted
+from unetspec.ir.expressions import Expression
+from unetspec.ir.ops.base import (
+    Channels,
+    Footprint,
+    Locality,
+    MemoryUse,
+    Op,
+    Weight,
+    same_rank,
+    shifted,
+)
 from unetspec.ir.ops.effects import Effect
+from unetspec.ir.ops.registry import register_op
 from unetspec.ir.ops.rules import OpError, Rules, Shape
 from unetspec.ir.sizes import Size
 
@@ -43,19 +55,44 @@ class Border(Op):
             sizes.append(result)
         return Shape(tuple(sizes), source.channels)
 
+    @abstractmethod
     def _demand(self, axis: int, size: Size, result: Size, rules: Rules) -> None:
-        raise NotImplementedError
+        """States what it needs of the sizes on one axis."""
 
     def _before(self, axis: int, total: Size) -> Size:
         if self.amount is not None:
             return Size(sides_on_axis(self.amount, axis)[0])
         return total // 2 if self.offset is None else Size(on_axis(self.offset, axis))
 
+    @property
+    @abstractmethod
+    def mirrors(self) -> bool:
+        """Whether it fills the borders by reflection."""
+
     def footprints(self, axis: int, sizes: Sequence[int], size: int) -> list[Footprint | None]:
         before = self._before(axis, Size(abs(size - sizes[0]))).constant
-        return [shifted(-self.direction * before), *[None] * len(sizes[1:])]
+        footprint = shifted(-self.direction * before)
+        if self.mirrors:
+            footprint = footprint._replace(mirrors=True)
+        return [footprint] if self.like is None else [footprint, None]
+
+    def locality(self) -> Locality:
+        return "by_margin"
+
+    def output_channels(self, channels: Channels) -> Expression:
+        return channels.inputs[0]
+
+    def weights(self, inputs: Sequence[Shape]) -> tuple[Weight, ...]:
+        return ()
+
+    def macs(self, inputs: Sequence[Sequence[int]], output: Sequence[int]) -> int:
+        return 0
+
+    def memory_use(self) -> MemoryUse:
+        return MemoryUse(backward_keeps="nothing")
 
 
+@register_op
 class Crop(Border):
     """Cuts the borders off. A centred crop cuts the odd pixel at the end."""
 
@@ -71,7 +108,12 @@ class Crop(Border):
     def effect(self) -> Effect:
         return Effect("picks_positions")
 
+    @property
+    def mirrors(self) -> bool:
+        return False
 
+
+@register_op
 class Pad(Border):
     """Adds borders. A centred pad adds the odd pixel at the end."""
 
@@ -92,3 +134,7 @@ class Pad(Border):
 
     def effect(self) -> Effect:
         return Effect("picks_positions", zeros=self.mode == "zeros")
+
+    @property
+    def mirrors(self) -> bool:
+        return self.mode == "reflect"

@@ -8,6 +8,7 @@ Action = Literal[
     # New values, about which nothing is known. This is never wrong, only less helpful.
     "computes",
     # These read the values of the first input only.
+    "passes_on",  # the input itself, as dropout does in inference
     "activates",
     "rescales",
     "picks_positions",  # each position is one of the input's, with all its channels

@@ -7,30 +7,58 @@ from pydantic import Field
 
 from unetspec.diagnostics import shape_text
 from unetspec.ir.arguments import Count, Counts, FixedShape, Index, on_axis
-from unetspec.ir.ops.base import Footprint, Op, enlarged
+from unetspec.ir.expressions import Expression, combine, total
+from unetspec.ir.ops.base import (
+    Channels,
+    Footprint,
+    Locality,
+    MemoryUse,
+    Op,
+    Pointwise,
+    Weight,
+    WholeImage,
+    enlarged,
+)
 from unetspec.ir.ops.effects import Effect
+from unetspec.ir.ops.registry import register_op
 from unetspec.ir.ops.rules import OpError, Rules, Shape
 from unetspec.ir.sizes import Size
 
 
-class Flatten(Op):
-    """Makes a vector, in channels-last order."""
-
-    kind = "flatten"
-    sees_whole_image = True
-
-    def infer(self, inputs: Sequence[Shape], rules: Rules) -> Shape:
-        return Shape((), inputs[0].channels, flattened=inputs[0].sizes)
+class Regrouping(Op):
+    """Only moves values, or leaves some out."""
 
     def effect(self) -> Effect:
         return Effect("regroups")
 
+    def weights(self, inputs: Sequence[Shape]) -> tuple[Weight, ...]:
+        return ()
 
-class Reshape(Op):
+    def macs(self, inputs: Sequence[Sequence[int]], output: Sequence[int]) -> int:
+        return 0
+
+    def memory_use(self) -> MemoryUse:
+        return MemoryUse(backward_keeps="nothing")
+
+
+@register_op
+class Flatten(Regrouping, WholeImage):
+    """Makes a vector, in channels-last order."""
+
+    kind = "flatten"
+
+    def infer(self, inputs: Sequence[Shape], rules: Rules) -> Shape:
+        return Shape((), inputs[0].channels, flattened=inputs[0].sizes)
+
+    def output_channels(self, channels: Channels) -> Expression:
+        return total([(channels.inputs[0], channels.positions or 1)])
+
+
+@register_op
+class Reshape(Regrouping, WholeImage):
     """Gives the same values a fixed shape, in channels-last order."""
 
     kind = "reshape"
-    sees_whole_image = True
 
     shape: FixedShape = Field(description="The new shape, channels last.")
 
@@ -43,11 +71,12 @@ class Reshape(Op):
         rules.product(source.sizes, values // source.channels, True, problem)
         return Shape(tuple(map(Size, self.shape[:-1])), self.shape[-1])
 
-    def effect(self) -> Effect:
-        return Effect("regroups")
+    def output_channels(self, channels: Channels) -> Expression:
+        return self.shape[-1]
 
 
-class PixelShuffle(Op):
+@register_op
+class PixelShuffle(Regrouping):
     """Trades channels for resolution, in PyTorch's channel order."""
 
     kind = "pixel_shuffle"
@@ -68,11 +97,16 @@ class PixelShuffle(Op):
     def footprints(self, axis: int, sizes: Sequence[int], size: int) -> list[Footprint]:
         return [enlarged(on_axis(self.factor, axis))]
 
-    def effect(self) -> Effect:
-        return Effect("regroups")
+    def locality(self) -> Locality:
+        return "local"
+
+    def output_channels(self, channels: Channels) -> Expression:
+        factors = (on_axis(self.factor, axis) for axis in range(channels.shapes[0].rank))
+        return combine("//", channels.inputs[0], prod(factors))
 
 
-class SliceChannels(Op):
+@register_op
+class SliceChannels(Regrouping, Pointwise):
     """Keeps the channels from `start` up to, but without, `stop`."""
 
     kind = "slice_channels"
@@ -89,5 +123,6 @@ class SliceChannels(Op):
             raise OpError("channel-mismatch", message, "stop")
         return Shape(source.sizes, stop - self.start)
 
-    def effect(self) -> Effect:
-        return Effect("regroups")
+    def output_channels(self, channels: Channels) -> Expression:
+        stop = channels.argument("stop") if self.stop else channels.inputs[0]
+        return total([(stop, 1), (channels.argument("start"), -1)])

@@ -1,5 +1,6 @@
 """Convolutions and dense layers."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from math import prod
 from typing import Annotated, Literal
@@ -7,8 +8,20 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from unetspec.ir.arguments import Count, Counts, Flag, Offsets, Padding, on_axis, one_of
-from unetspec.ir.ops.base import Footprint, Op, Weight, learned
+from unetspec.ir.expressions import Expression
+from unetspec.ir.ops.base import (
+    Channels,
+    Footprint,
+    Locality,
+    MemoryUse,
+    Op,
+    Pointwise,
+    Weight,
+    WeightKind,
+    learned,
+)
 from unetspec.ir.ops.effects import Effect
+from unetspec.ir.ops.registry import register_op
 from unetspec.ir.ops.rules import OpError, Rules, Shape
 from unetspec.ir.ops.window import Window, split
 
@@ -26,15 +39,17 @@ class Linear(Op):
     frozen: Flag = Field(False, description="Whether training leaves the kernel and bias alone.")
     init: Annotated[Init, one_of(Init)] = Field("he_normal", description="The kernel's start.")
 
-    def _weights(self, kernel: tuple[int, ...], width: int) -> tuple[Weight, ...]:
-        shapes = {"weight": kernel, "bias": (width,)} if self.bias else {"weight": kernel}
-        return tuple(learned(name, shape, self.frozen) for name, shape in shapes.items())
+    @abstractmethod
+    def kernel_shape(self, channels: int, rank: int) -> tuple[int, ...]:
+        """For an input with these channels and this many spatial axes."""
+
+    def _kernel_and_bias(self, source: Shape, kind: WeightKind, width: int) -> tuple[Weight, ...]:
+        shape = self.kernel_shape(source.channels, source.rank)
+        kernel = learned("weight", shape, kind, self.frozen)
+        return (kernel, learned("bias", (width,), "shift", self.frozen)) if self.bias else (kernel,)
 
     def _kernel_size(self, source: Sequence[int]) -> int:
-        return prod(self.weights(source[-1], len(source) - 1)[0].shape)
-
-    def macs(self, source: Sequence[int], result: Sequence[int]) -> int:
-        return self._kernel_size(source) * prod(result[:-1])
+        return prod(self.kernel_shape(source[-1], len(source) - 1))
 
     def effect(self) -> Effect:
         return Effect("computes")
@@ -58,7 +73,17 @@ class Convolution(Linear):
     def _kernel(self, rank: int) -> list[int]:
         return [on_axis(self.kernel, axis) for axis in range(rank)]
 
+    def locality(self) -> Locality:
+        return "local"
 
+    def output_channels(self, channels: Channels) -> Expression:
+        return channels.argument("filters")
+
+    def memory_use(self) -> MemoryUse:
+        return MemoryUse(backward_keeps="inputs", reorders=True)
+
+
+@register_op
 class Conv(Convolution):
     """A convolution in 1, 2 or 3 dimensions."""
 
@@ -79,14 +104,20 @@ class Conv(Convolution):
         sizes = (self.window(a).infer(a, size, rules) for a, size in enumerate(source.sizes))
         return Shape(tuple(sizes), self.filters)
 
-    def weights(self, channels: int, rank: int) -> tuple[Weight, ...]:
-        kernel = (self.filters, channels // self.groups, *self._kernel(rank))
-        return self._weights(kernel, self.filters)
+    def kernel_shape(self, channels: int, rank: int) -> tuple[int, ...]:
+        return (self.filters, channels // self.groups, *self._kernel(rank))
+
+    def weights(self, inputs: Sequence[Shape]) -> tuple[Weight, ...]:
+        return self._kernel_and_bias(inputs[0], "kernel", self.filters)
+
+    def macs(self, inputs: Sequence[Sequence[int]], output: Sequence[int]) -> int:
+        return self._kernel_size(inputs[0]) * prod(output[:-1])
 
     def footprints(self, axis: int, sizes: Sequence[int], size: int) -> list[Footprint]:
         return [self.window(axis).footprint(sizes[0])]
 
 
+@register_op
 class ConvTranspose(Convolution):
     """A transposed convolution, or up-convolution."""
 
@@ -122,17 +153,21 @@ class ConvTranspose(Convolution):
             message = "`output_padding` must be smaller than the stride or the dilation"
             raise OpError("bad-value", message, "output_padding")
 
-    def weights(self, channels: int, rank: int) -> tuple[Weight, ...]:
-        return self._weights((channels, self.filters, *self._kernel(rank)), self.filters)
+    def kernel_shape(self, channels: int, rank: int) -> tuple[int, ...]:
+        return (channels, self.filters, *self._kernel(rank))
 
-    def macs(self, source: Sequence[int], result: Sequence[int]) -> int:
-        return self._kernel_size(source) * prod(source[:-1])
+    def weights(self, inputs: Sequence[Shape]) -> tuple[Weight, ...]:
+        return self._kernel_and_bias(inputs[0], "transposed_kernel", self.filters)
+
+    def macs(self, inputs: Sequence[Sequence[int]], output: Sequence[int]) -> int:
+        return self._kernel_size(inputs[0]) * prod(inputs[0][:-1])
 
     def footprints(self, axis: int, sizes: Sequence[int], size: int) -> list[Footprint]:
         return [self.window(axis).transposed_footprint(self.trim(axis)[0])]
 
 
-class Dense(Linear):
+@register_op
+class Dense(Linear, Pointwise):
     """A fully connected layer. On an image it acts on each position's channels."""
 
     kind = "dense"
@@ -145,5 +180,17 @@ class Dense(Linear):
             raise OpError("bad-value", "`bilinear` needs a kernel with spatial axes", "init")
         return Shape(inputs[0].sizes, self.units)
 
-    def weights(self, channels: int, rank: int) -> tuple[Weight, ...]:
-        return self._weights((self.units, channels), self.units)
+    def kernel_shape(self, channels: int, rank: int) -> tuple[int, ...]:
+        return (self.units, channels)
+
+    def weights(self, inputs: Sequence[Shape]) -> tuple[Weight, ...]:
+        return self._kernel_and_bias(inputs[0], "kernel", self.units)
+
+    def macs(self, inputs: Sequence[Sequence[int]], output: Sequence[int]) -> int:
+        return self._kernel_size(inputs[0]) * prod(output[:-1])
+
+    def output_channels(self, channels: Channels) -> Expression:
+        return channels.argument("units")
+
+    def memory_use(self) -> MemoryUse:
+        return MemoryUse(backward_keeps="inputs")

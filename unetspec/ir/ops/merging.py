@@ -1,5 +1,6 @@
 """Ops that join several inputs."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from functools import reduce
 from typing import Annotated, ClassVar, Literal
@@ -8,8 +9,19 @@ from pydantic import Field
 
 from unetspec.diagnostics import listed
 from unetspec.ir.arguments import one_of
-from unetspec.ir.ops.base import Footprint, Op, same_rank, shifted
+from unetspec.ir.expressions import Expression, Number, Operation, total
+from unetspec.ir.ops.base import (
+    Channels,
+    Footprint,
+    Locality,
+    MemoryUse,
+    Op,
+    Weight,
+    same_rank,
+    shifted,
+)
 from unetspec.ir.ops.effects import Effect
+from unetspec.ir.ops.registry import register_op
 from unetspec.ir.ops.rules import OpError, Rules, Shape
 from unetspec.ir.sizes import Size, smaller
 
@@ -27,8 +39,9 @@ class Merge(Op):
         """The inputs whose sizes must meet."""
         return list(range(len(inputs)))
 
+    @abstractmethod
     def channels(self, counts: Sequence[int]) -> int:
-        raise NotImplementedError
+        """The output's, from those of the inputs."""
 
     def infer(self, inputs: Sequence[Shape], rules: Rules) -> Shape:
         sized = self.sized(inputs)
@@ -58,7 +71,11 @@ class Merge(Op):
     def footprints(self, axis: int, sizes: Sequence[int], size: int) -> list[Footprint]:
         return [shifted(max(source - size, 0) // 2) for source in sizes]
 
+    def locality(self) -> Locality:
+        return "by_margin"
 
+
+@register_op
 class Concat(Merge):
     """Joins the inputs' channels, in the order of `from`."""
 
@@ -69,6 +86,18 @@ class Concat(Merge):
 
     def effect(self) -> Effect:
         return Effect("concatenates")
+
+    def output_channels(self, channels: Channels) -> Expression:
+        return total((formula, 1) for formula in channels.inputs)
+
+    def weights(self, inputs: Sequence[Shape]) -> tuple[Weight, ...]:
+        return ()
+
+    def macs(self, inputs: Sequence[Sequence[int]], output: Sequence[int]) -> int:
+        return 0
+
+    def memory_use(self) -> MemoryUse:
+        return MemoryUse(backward_keeps="nothing")
 
 
 class Arithmetic(Merge):
@@ -87,7 +116,30 @@ class Arithmetic(Merge):
             )
         return max(counts)
 
+    def output_channels(self, channels: Channels) -> Expression:
+        widest = max(shape.channels for shape in channels.shapes)
+        if widest > 1:
+            return channels.inputs[[shape.channels for shape in channels.shapes].index(widest)]
+        # All have one channel now, but a param may widen any of them.
+        candidates: list[Expression] = []
+        for formula in channels.inputs:
+            if isinstance(formula, Operation) and formula.symbol == "max":
+                candidates += formula.operands
+            else:
+                candidates.append(formula)
+        open_ones = tuple(dict.fromkeys(f for f in candidates if not isinstance(f, Number)))
+        if len(open_ones) > 1:
+            return Operation("max", open_ones)
+        return open_ones[0] if open_ones else 1
 
+    def weights(self, inputs: Sequence[Shape]) -> tuple[Weight, ...]:
+        return ()
+
+    def macs(self, inputs: Sequence[Sequence[int]], output: Sequence[int]) -> int:
+        return 0
+
+
+@register_op
 class Add(Arithmetic):
     """The sum. One channel, or a globally pooled input, is broadcast."""
 
@@ -97,7 +149,11 @@ class Add(Arithmetic):
     def effect(self) -> Effect:
         return Effect("adds")
 
+    def memory_use(self) -> MemoryUse:
+        return MemoryUse(backward_keeps="nothing")
 
+
+@register_op
 class Subtract(Arithmetic):
     """The first input less the second, broadcast as for `add`."""
 
@@ -108,7 +164,11 @@ class Subtract(Arithmetic):
     def effect(self) -> Effect:
         return Effect("subtracts")
 
+    def memory_use(self) -> MemoryUse:
+        return MemoryUse(backward_keeps="nothing")
 
+
+@register_op
 class Multiply(Arithmetic):
     """The product, broadcast as for `add`."""
 
@@ -117,3 +177,6 @@ class Multiply(Arithmetic):
 
     def effect(self) -> Effect:
         return Effect("multiplies")
+
+    def memory_use(self) -> MemoryUse:
+        return MemoryUse(backward_keeps="inputs")

@@ -1,20 +1,45 @@
 """Activations, and the other ops that treat each position alone."""
 
+from collections.abc import Sequence
+
 from pydantic import Field
 
 from unetspec.ir.arguments import Flag, NotNegative, Rate, Real
-from unetspec.ir.ops.base import Op, Weight, learned
+from unetspec.ir.ops.base import (
+    Elementwise,
+    MemoryUse,
+    Weight,
+    learned,
+)
 from unetspec.ir.ops.effects import Effect
+from unetspec.ir.ops.registry import register_op
+from unetspec.ir.ops.rules import Shape
 
 
-class Activation(Op):
-    keeps_shape = True
+class Activation(Elementwise):
+    """By default, one that tells nothing about an output's range."""
+
+    family = "activation"
 
     def effect(self) -> Effect:
         return Effect("activates", activation="other")
 
+    def memory_use(self) -> MemoryUse:
+        # Those whose gradient follows from the output keep that in its place.
+        return MemoryUse(backward_keeps="inputs")
 
-class Relu(Activation):
+
+class FixedActivation(Activation):
+    """An activation that learns nothing."""
+
+    keeps_shape = True
+
+    def weights(self, inputs: Sequence[Shape]) -> tuple[Weight, ...]:
+        return ()
+
+
+@register_op
+class Relu(FixedActivation):
     """max(x, 0)."""
 
     kind = "relu"
@@ -22,14 +47,19 @@ class Relu(Activation):
     def effect(self) -> Effect:
         return Effect("activates", activation="relu")
 
+    def memory_use(self) -> MemoryUse:
+        return MemoryUse(backward_keeps="output")
 
-class Relu6(Activation):
+
+@register_op
+class Relu6(FixedActivation):
     """min(max(x, 0), 6)."""
 
     kind = "relu6"
 
 
-class LeakyRelu(Activation):
+@register_op
+class LeakyRelu(FixedActivation):
     """ReLU with a fixed slope below zero."""
 
     kind = "leaky_relu"
@@ -38,49 +68,55 @@ class LeakyRelu(Activation):
     slope: NotNegative = Field(0.01, description="The slope below zero.")
 
 
+@register_op
 class Prelu(Activation):
     """ReLU with a learned slope below zero for each channel, starting at 0.25."""
 
     kind = "prelu"
-    keeps_shape = False
 
     frozen: Flag = Field(False, description="Whether training leaves the slopes alone.")
 
-    def weights(self, channels: int, rank: int) -> tuple[Weight, ...]:
-        return (learned("weight", (channels,), self.frozen),)
+    def weights(self, inputs: Sequence[Shape]) -> tuple[Weight, ...]:
+        return (learned("weight", (inputs[0].channels,), "shift", self.frozen),)
 
 
-class Elu(Activation):
+@register_op
+class Elu(FixedActivation):
     """x above zero, exp(x) − 1 below."""
 
     kind = "elu"
 
 
-class Gelu(Activation):
+@register_op
+class Gelu(FixedActivation):
     """The exact GELU, not the tanh approximation."""
 
     kind = "gelu"
 
 
-class Silu(Activation):
+@register_op
+class Silu(FixedActivation):
     """x · sigmoid(x), also called swish."""
 
     kind = "silu"
 
 
-class Softplus(Activation):
+@register_op
+class Softplus(FixedActivation):
     """log(1 + exp(x))."""
 
     kind = "softplus"
 
 
-class Mish(Activation):
+@register_op
+class Mish(FixedActivation):
     """x · tanh(softplus(x))."""
 
     kind = "mish"
 
 
-class Sigmoid(Activation):
+@register_op
+class Sigmoid(FixedActivation):
     """The logistic function."""
 
     kind = "sigmoid"
@@ -88,8 +124,12 @@ class Sigmoid(Activation):
     def effect(self) -> Effect:
         return Effect("activates", activation="sigmoid")
 
+    def memory_use(self) -> MemoryUse:
+        return MemoryUse(backward_keeps="output")
 
-class Tanh(Activation):
+
+@register_op
+class Tanh(FixedActivation):
     """The hyperbolic tangent."""
 
     kind = "tanh"
@@ -97,26 +137,40 @@ class Tanh(Activation):
     def effect(self) -> Effect:
         return Effect("activates", activation="tanh")
 
+    def memory_use(self) -> MemoryUse:
+        return MemoryUse(backward_keeps="output")
 
-class Softmax(Activation):
+
+@register_op
+class Softmax(FixedActivation):
     """Softmax over the channels."""
 
     kind = "softmax"
+    for_one_channel = "sigmoid"
 
     def effect(self) -> Effect:
         return Effect("activates", activation="softmax")
 
+    def memory_use(self) -> MemoryUse:
+        return MemoryUse(backward_keeps="output")
 
-class LogSoftmax(Activation):
+
+@register_op
+class LogSoftmax(FixedActivation):
     """The logarithm of the softmax over the channels."""
 
     kind = "log_softmax"
+    for_one_channel = "sigmoid"
 
     def effect(self) -> Effect:
         return Effect("activates", activation="log_softmax")
 
+    def memory_use(self) -> MemoryUse:
+        return MemoryUse(backward_keeps="output")
 
-class Dropout(Op):
+
+@register_op
+class Dropout(Elementwise):
     """Zeroes values at random in training, and scales the rest to keep the mean."""
 
     kind = "dropout"
@@ -127,10 +181,17 @@ class Dropout(Op):
     spatial: Flag = Field(False, description="Whether whole channels drop.")
 
     def effect(self) -> Effect:
-        return Effect("picks_positions")
+        return Effect("passes_on")
+
+    def weights(self, inputs: Sequence[Shape]) -> tuple[Weight, ...]:
+        return ()
+
+    def memory_use(self) -> MemoryUse:
+        return MemoryUse(backward_keeps="nothing", extra_kept=1)
 
 
-class Rescale(Op):
+@register_op
+class Rescale(Elementwise):
     """x · factor + offset."""
 
     kind = "rescale"
@@ -142,3 +203,9 @@ class Rescale(Op):
 
     def effect(self) -> Effect:
         return Effect("rescales", factor=self.factor, offset=self.offset)
+
+    def weights(self, inputs: Sequence[Shape]) -> tuple[Weight, ...]:
+        return ()
+
+    def memory_use(self) -> MemoryUse:
+        return MemoryUse(backward_keeps="nothing")

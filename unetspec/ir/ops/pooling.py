@@ -5,9 +5,20 @@ from collections.abc import Sequence
 from pydantic import Field, InstanceOf
 
 from unetspec.ir.arguments import Counts, Flag, Padding, PerAxis, on_axis
-from unetspec.ir.ops.base import Footprint, Op, same_rank
+from unetspec.ir.expressions import Expression
+from unetspec.ir.ops.base import (
+    Channels,
+    Footprint,
+    Locality,
+    MemoryUse,
+    Op,
+    Weight,
+    WholeImage,
+    same_rank,
+)
 from unetspec.ir.ops.effects import Effect
 from unetspec.ir.ops.linear import PADDING_HELP
+from unetspec.ir.ops.registry import register_op
 from unetspec.ir.ops.rules import OpError, Rules, Shape
 from unetspec.ir.ops.window import Window
 from unetspec.ir.sizes import ONE
@@ -48,7 +59,20 @@ class Pool(Op):
     def footprints(self, axis: int, sizes: Sequence[int], size: int) -> list[Footprint]:
         return [self.window(axis).footprint(sizes[0])]
 
+    def locality(self) -> Locality:
+        return "local"
 
+    def output_channels(self, channels: Channels) -> Expression:
+        return channels.inputs[0]
+
+    def weights(self, inputs: Sequence[Shape]) -> tuple[Weight, ...]:
+        return ()
+
+    def macs(self, inputs: Sequence[Sequence[int]], output: Sequence[int]) -> int:
+        return 0
+
+
+@register_op
 class MaxPool(Pool):
     """The largest value in each window. Padding never wins."""
 
@@ -57,7 +81,12 @@ class MaxPool(Pool):
     def effect(self) -> Effect:
         return Effect("takes_maxima")
 
+    def memory_use(self) -> MemoryUse:
+        # Its indices take two floats each.
+        return MemoryUse(backward_keeps="inputs", extra_kept=2, scratch=2)
 
+
+@register_op
 class AvgPool(Pool):
     """Each window's mean. Numeric padding counts as zeros; `same` padding does not count."""
 
@@ -69,7 +98,11 @@ class AvgPool(Pool):
         sides = self.padding if isinstance(self.padding, tuple) else (self.padding,)
         return Effect("averages", zeros=any(side not in (0, (0, 0)) for side in sides))
 
+    def memory_use(self) -> MemoryUse:
+        return MemoryUse(backward_keeps="inputs")
 
+
+@register_op
 class MaxUnpool(Op):
     """Puts each value back where a `max_pool` found its maximum, and zeros elsewhere."""
 
@@ -101,17 +134,45 @@ class MaxUnpool(Op):
     def effect(self) -> Effect:
         return Effect("picks_values", zeros=True)
 
+    def locality(self) -> Locality:
+        return "local"
 
-class GlobalPool(Op):
+    def output_channels(self, channels: Channels) -> Expression:
+        return channels.inputs[0]
+
+    def weights(self, inputs: Sequence[Shape]) -> tuple[Weight, ...]:
+        return ()
+
+    def macs(self, inputs: Sequence[Sequence[int]], output: Sequence[int]) -> int:
+        return 0
+
+    def memory_use(self) -> MemoryUse:
+        # It scatters into a padded copy.
+        return MemoryUse(backward_keeps="inputs", scratch=3)
+
+
+class GlobalPool(WholeImage):
     needs_axes = True
-    sees_whole_image = True
 
     keep_axes: Flag = Field(False, description="Whether the axes stay, at size 1.")
 
     def infer(self, inputs: Sequence[Shape], rules: Rules) -> Shape:
         return Shape((ONE,) * inputs[0].rank if self.keep_axes else (), inputs[0].channels)
 
+    def output_channels(self, channels: Channels) -> Expression:
+        return channels.inputs[0]
 
+    def weights(self, inputs: Sequence[Shape]) -> tuple[Weight, ...]:
+        return ()
+
+    def macs(self, inputs: Sequence[Sequence[int]], output: Sequence[int]) -> int:
+        return 0
+
+    def memory_use(self) -> MemoryUse:
+        return MemoryUse(backward_keeps="nothing")
+
+
+@register_op
 class GlobalAvgPool(GlobalPool):
     """Each channel's mean over the whole image."""
 
@@ -121,6 +182,7 @@ class GlobalAvgPool(GlobalPool):
         return Effect("averages")
 
 
+@register_op
 class GlobalMaxPool(GlobalPool):
     """Each channel's largest value in the whole image."""
 

@@ -8,8 +8,18 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from unetspec.ir.arguments import Counts, Flag, on_axis, one_of
-from unetspec.ir.ops.base import Footprint, Op, same_rank
+from unetspec.ir.expressions import Expression
+from unetspec.ir.ops.base import (
+    Channels,
+    Footprint,
+    Locality,
+    MemoryUse,
+    Op,
+    Weight,
+    same_rank,
+)
 from unetspec.ir.ops.effects import Effect
+from unetspec.ir.ops.registry import register_op
 from unetspec.ir.ops.rules import OpError, Rules, Shape
 from unetspec.ir.sizes import Size
 
@@ -44,12 +54,26 @@ class Resampling(Op):
 
         common = 1 if self.align_corners else gcd(source, size)
         centre = Fraction(source - size, 2 * size)
-        return [Footprint(taps, centre, size // common, source // common), *[None] * len(sizes[1:])]
+        footprint = Footprint(taps, centre, size // common, source // common)
+        return [footprint] if len(sizes) == 1 else [footprint, None]
 
     def effect(self) -> Effect:
         return Effect("picks_positions" if self.mode == "nearest" else "averages")
 
+    def output_channels(self, channels: Channels) -> Expression:
+        return channels.inputs[0]
 
+    def weights(self, inputs: Sequence[Shape]) -> tuple[Weight, ...]:
+        return ()
+
+    def macs(self, inputs: Sequence[Sequence[int]], output: Sequence[int]) -> int:
+        return 0
+
+    def memory_use(self) -> MemoryUse:
+        return MemoryUse(backward_keeps="nothing")
+
+
+@register_op
 class Upsample(Resampling):
     """Enlarges by a whole factor."""
 
@@ -63,7 +87,11 @@ class Upsample(Resampling):
         sizes = (size * on_axis(self.factor, axis) for axis, size in enumerate(inputs[0].sizes))
         return Shape(tuple(sizes), inputs[0].channels)
 
+    def locality(self) -> Locality:
+        return "by_corners" if self.align_corners else "local"
 
+
+@register_op
 class Resize(Resampling):
     """Resamples to another row's size, or to a fixed one, without antialiasing."""
 
@@ -84,3 +112,6 @@ class Resize(Resampling):
             return Shape(inputs[1].sizes, source.channels)
         sizes = (Size(on_axis(self.size, axis)) for axis in range(source.rank))
         return Shape(tuple(sizes), source.channels)
+
+    def locality(self) -> Locality:
+        return "by_corners" if self.align_corners else "by_ratio"
