@@ -3,7 +3,14 @@
 from unetspec.diagnostics.diagnostic import Diagnostic, Label, Source, Span, in_order
 from unetspec.diagnostics.errors import SpecError, UnetspecError, UsageError
 from unetspec.diagnostics.render import render
-from unetspec.diagnostics.wording import counted, did_you_mean, listed, shape_text
+from unetspec.diagnostics.wording import (
+    closest,
+    counted,
+    did_you_mean,
+    listed,
+    shape_text,
+    suggestion,
+)
 
 __all__ = [
     "Diagnostic",
@@ -13,10 +20,12 @@ __all__ = [
     "SpecError",
     "UnetspecError",
     "UsageError",
+    "closest",
     "counted",
     "did_you_mean",
     "in_order",
     "listed",
     "render",
     "shape_text",
+    "suggestion",
 ]

@@ -47,6 +47,7 @@ class Diagnostic:
     span: Span
     help: str | None = None
     labels: tuple[Label, ...] = ()
+    meant: str | None = None  # for an unknown key or op, the one that `help` suggests
 
     @property
     def severity(self) -> Severity:

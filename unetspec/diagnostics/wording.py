@@ -6,12 +6,21 @@ from itertools import islice
 MOST_COMPARED = 300  # keeps suggestions linear in the size of a spec
 
 
-def did_you_mean(word: str, known: Iterable[str]) -> str | None:
+def closest(word: str, known: Iterable[str]) -> str | None:
+    """The known name that a word is probably a misspelling of."""
     from difflib import get_close_matches  # only a faulty spec pays for the import
 
     by_lower_case = {name.lower(): name for name in islice(known, MOST_COMPARED)}
     close = get_close_matches(word.lower()[:80], by_lower_case, n=1)
-    return f"did you mean `{by_lower_case[close[0]]}`?" if close else None
+    return by_lower_case[close[0]] if close else None
+
+
+def suggestion(meant: str | None) -> str | None:
+    return f"did you mean `{meant}`?" if meant else None
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str | None:
+    return suggestion(closest(word, known))
 
 
 def listed(items: Iterable[object], last: str = "and", most: int = 12) -> str:

@@ -20,10 +20,13 @@ VALUE_WORDS = {"true", "false", "null", "none", "any", "prev", "same", "valid", 
 class BadValue(ValueError):
     """A value is not of the kind that its key takes."""
 
-    def __init__(self, wanted: str, got: object, help: str | None = None) -> None:
+    def __init__(
+        self, wanted: str, got: object, help: str | None = None, takes_param: bool = False
+    ) -> None:
         super().__init__(f"must be {wanted}, not {shown(got)}")
         self.got = got
         self.help = help
+        self.takes_param = takes_param  # so a word in its place is most likely a misspelt param
 
 
 def shown(value: object) -> str:
@@ -50,7 +53,7 @@ def whole(value: object, least: int = 1, most: int = limits.ARGUMENT) -> int:
         raise BadValue("one number", value, "`x` and `×` separate axes; multiply with `*`")
     if not isinstance(value, int) or isinstance(value, bool):
         hint = "`//` divides and rounds down" if isinstance(value, Fraction) else None
-        raise BadValue("a whole number", value, hint)
+        raise BadValue("a whole number", value, hint, takes_param=True)
     if not least <= value <= most:
         raise BadValue(f"at least {least}" if value < least else f"at most {most:,}", value)
     return value
@@ -112,7 +115,7 @@ def _fixed_dimensions(value: object) -> Dimensions:
 def _real(accepts: Callable[[float], bool], wanted: str) -> PlainValidator:
     def validate(value: object) -> float:
         if not isinstance(value, int | float | Fraction) or not accepts(float(value)):
-            raise BadValue(wanted, value)
+            raise BadValue(wanted, value, takes_param=True)
         return float(value)
 
     return PlainValidator(validate)

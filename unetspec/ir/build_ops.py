@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from unetspec.diagnostics import Diagnostic, Label, Span, did_you_mean, listed
+from unetspec.diagnostics import Diagnostic, Label, Span, closest, did_you_mean, listed, suggestion
 from unetspec.ir.arguments import FLAG_WORDS, VALUE_WORDS, BadValue, shown
 from unetspec.ir.ops import FUSED_FAMILIES, OPS, Op
 from unetspec.ir.values import Reported, Scope, Value
@@ -36,15 +36,16 @@ class Part(NamedTuple):
     inherited: bool
 
 
-def suggest(word: str, known: Collection[str]) -> str | None:
+def meant_by(word: str, known: Collection[str]) -> str | None:
     other = OTHER_NAMES.get(word.lower())
-    return f"did you mean `{other}`?" if other in known else did_you_mean(word, known)
+    return other if other in known else closest(word, known)
 
 
 def unknown_key(key: str, owner: str, known: Collection[str], span: Span) -> Diagnostic:
     takes = listed((f"`{name}`" for name in known), most=20) or "no arguments"
-    hint = suggest(key, known) or f"it takes {takes}"
-    return Diagnostic("unknown-key", f"{owner} has no `{key[:40]}`", span, hint)
+    meant = meant_by(key, known)
+    hint = suggestion(meant) or f"it takes {takes}"
+    return Diagnostic("unknown-key", f"{owner} has no `{key[:40]}`", span, hint, meant=meant)
 
 
 def evaluate_all(written: Mapping[str, Written], scope: Scope) -> dict[str, Value]:
@@ -119,7 +120,7 @@ def _nested(
     family = FUSED_FAMILIES[key]
     if kind not in family:
         choices = ["none", *family]
-        hint = suggest(kind, choices) or did_you_mean(kind, scope.names())
+        hint = suggestion(meant_by(kind, choices)) or did_you_mean(kind, scope.names())
         message = f"{shown(name.data)} is not a kind of {key}"
         hint = hint or f"use {listed(choices, 'or')}"
         raise scope.ledger.fail(Diagnostic("unknown-op", message, name.origin or name.span, hint))
@@ -149,27 +150,29 @@ def validate(
     except ValidationError as error:
         details = error.errors()
     known = list(model.model_fields)
-    hints = [suggest(key, known) for key in values if key not in known]
+    misspelt = [meant_by(key, known) for key in values if key not in known]
     for detail in details:
         key = str(detail["loc"][0])
         if detail["type"] == "extra_forbidden":
             scope.ledger.fail(unknown_key(key, owner, known, values[key].span))
         elif detail["type"] != "missing":
             scope.ledger.fail(bad_value(key, _cause(detail), values[key], scope))
-        elif key not in failed and f"did you mean `{key}`?" not in hints:
+        elif key not in failed and key not in misspelt:
             scope.ledger.fail(Diagnostic("missing-key", f"{owner} needs `{key}`", span))
     raise Reported
 
 
 def _cause(detail: ErrorDetails) -> BadValue:
     cause = detail.get("ctx", {}).get("error")
-    return cause if isinstance(cause, BadValue) else BadValue("a name", detail["input"])
+    if isinstance(cause, BadValue):
+        return cause
+    return BadValue("a name", detail["input"], takes_param=True)
 
 
 def bad_value(key: str, cause: BadValue, value: Value, scope: Scope) -> Diagnostic:
     word = cause.got if isinstance(cause.got, str) else ""
     is_name = word and word.lower() not in {*VALUE_WORDS, *FLAG_WORDS}
-    if is_name and not cause.help and str(cause).startswith("must be a ") and not value.origin:
+    if is_name and not cause.help and cause.takes_param and not value.origin:
         return scope.unknown_param(word, value.span)
     hint = cause.help or (did_you_mean(word, scope.names()) if is_name else None)
     if value.origin is None:

@@ -46,12 +46,11 @@ class _Loader:
         if spec.inputs and not (spec.inputs.values or spec.inputs.damaged):
             self.diagnostics.append(Diagnostic("bad-value", "`inputs` is empty", spec.inputs.span))
         # Without these, every row would report the same lack again.
-        lost = (f"did you mean `{key}`?" for key in ("params", "defaults", "blocks"))
-        hints = {diagnostic.help for diagnostic in self.diagnostics[errors:]}
+        misspelt = {diagnostic.meant for diagnostic in self.diagnostics[errors:]}
         tables = {key: getattr(spec, key) for key in ("inputs", "params", "defaults", "blocks")}
         if (
             not (spec.inputs and spec.inputs.values and spec.layers)
-            or hints.intersection(lost)
+            or misspelt & {"params", "defaults", "blocks"}
             or any(t.damaged if t else _given(tree, key) for key, t in tables.items())
         ):
             raise SpecError(self.diagnostics)
@@ -137,10 +136,11 @@ class _Loader:
             op = word if word in self.signatures else word.lower()
             errors = len(self.diagnostics)
             if op not in self.signatures:
-                self.diagnostics.append(unknown_op(word, self.signatures, table.keys[word]))
+                unknown = unknown_op(word, self.signatures, table.keys[word])
+                self.diagnostics.append(unknown)
                 # The rows of the op that was meant lack these values, for the same one reason.
-                meant = (self.diagnostics[-1].help or "").partition("`")[2].removesuffix("`?")
-                self.signatures |= {meant: None} if meant in self.signatures else {}
+                if unknown.meant:
+                    self.signatures[unknown.meant] = None
             elif isinstance(written, Table) and (signature := self.signatures[op]):
                 known = [key for key in signature.keys if key not in signature.row_arguments]
                 for key in written.values.keys() - set(known):

@@ -6,10 +6,19 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from unetspec.diagnostics import Diagnostic, Label, Span, SpecError, counted, did_you_mean, listed
+from unetspec.diagnostics import (
+    Diagnostic,
+    Label,
+    Span,
+    SpecError,
+    counted,
+    did_you_mean,
+    listed,
+    suggestion,
+)
 from unetspec.diagnostics.codes import ErrorCode
 from unetspec.ir import limits
-from unetspec.ir.build_ops import suggest, unknown_key
+from unetspec.ir.build_ops import meant_by, unknown_key
 from unetspec.ir.ops import OPS
 from unetspec.ir.program import ROW_KEYS, Expectation, Row
 from unetspec.ir.written import Scalar, Table, Written
@@ -46,8 +55,11 @@ def op_signatures() -> dict[str, Signature]:
 
 
 def unknown_op(word: str, known: Collection[str], span: Span) -> Diagnostic:
-    hint = suggest(re.sub(r"_?[123][dD]", "", word), known) or "docs/ops.md lists the ops"
-    return Diagnostic("unknown-op", f"there is no op or block `{word[:40]}`", span, hint)
+    meant = meant_by(re.sub(r"_?[123][dD]", "", word), known)
+    hint = suggestion(meant) or "docs/ops.md lists the ops"
+    return Diagnostic(
+        "unknown-op", f"there is no op or block `{word[:40]}`", span, hint, meant=meant
+    )
 
 
 def read_claims(
@@ -176,7 +188,7 @@ class RowReader:
         span = table.values["op"].span
         for key in signature.required:
             supplied = key in table.values or key in self.defaults.get(op, {})
-            if not supplied and all(error.help != f"did you mean `{key}`?" for error in errors):
+            if not supplied and all(error.meant != key for error in errors):
                 self.fail("missing-key", f"`{op}` needs `{key}`", span)
         least, most = signature.arity
         if not least <= inputs <= (most or inputs) and not errors:

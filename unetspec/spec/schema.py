@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, PlainValidator, ValidationError
 
 from unetspec.diagnostics import Diagnostic, Span
-from unetspec.ir.build_ops import suggest, unknown_key
+from unetspec.ir.build_ops import meant_by, unknown_key
 from unetspec.ir.written import Items, Scalar, Table, Written, is_null
 
 
@@ -137,11 +137,11 @@ def _key_errors(section: type[Section], table: Table, given: Mapping[str, Any]) 
     missing = [key for key in section.required if key not in given]
     strangers: dict[str, Span] = {k: span for k, span in table.keys.items() if k not in known}
     if section.open_ended:
-        strangers = {key: span for key, span in strangers.items() if suggest(key, missing)}
+        strangers = {key: span for key, span in strangers.items() if meant_by(key, missing)}
     errors = [unknown_key(key, section.owner, known, span) for key, span in strangers.items()]
-    explained = [error.help for error in errors]
+    misspelt = [error.meant for error in errors]
     return errors + [
         Diagnostic("missing-key", f"{section.owner} needs `{key}`", table.span)
         for key in missing
-        if not table.damaged and f"did you mean `{key}`?" not in explained
+        if not table.damaged and key not in misspelt
     ]

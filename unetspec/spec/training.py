@@ -20,7 +20,6 @@ from unetspec.ir.arguments import (
     Share,
     one_of,
     whole,
-    word,
 )
 from unetspec.ir.build_ops import evaluate_all, validate
 from unetspec.ir.elaborate import spec_scope
@@ -37,7 +36,9 @@ IMAGE_LOSSES = ("l1", "l2")
 
 def _ignored(value: object) -> int | Literal["none"]:
     if isinstance(value, str):
-        word(value, ("none",), "a label value, [r, g, b] or `none`")
+        if value.lower() != "none":
+            hint = did_you_mean(value, ["none"])
+            raise BadValue("a label value, [r, g, b] or `none`", value, hint, takes_param=True)
         return "none"
     if isinstance(value, tuple) and len(value) == 3:
         return int.from_bytes(bytes(whole(part, 0, 255) for part in value))
