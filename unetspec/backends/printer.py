@@ -121,7 +121,7 @@ class Printer:
         if nodes and self.is_one_expression(nodes):
             site = self.site(frame, nodes[0], step.row.name, operands, target)
             channels = site.output_channels()
-            if nodes[1:]:
+            if len(nodes) > 1:
                 code = self.dialect.emit_activated(
                     site, self.site(frame, nodes[1], "", operands, target)
                 )

@@ -176,7 +176,7 @@ class Builder(Tensors):
         """A constant that broadcasts against `x`, as one value or one for each channel."""
         values = np.asarray(values)
         axes = [axis - values.ndim for axis, size in enumerate(values.shape) if size > 1]
-        if values.ndim > x.ndim or axes[1:] or (axes and not self.is_channels(x, axes[0])):
+        if values.ndim > x.ndim or len(axes) > 1 or (axes and not self.is_channels(x, axes[0])):
             raise Misfit(
                 f"it has a constant of {shape_text(values.shape)}, which is not one per channel"
             )
@@ -235,7 +235,7 @@ class Builder(Tensors):
         return self.plain(self.add(kind, rows, **arguments), first)
 
     def concat(self, xs: Sequence[Tensor], axis: int, **arguments: Any) -> Tensor:
-        if not xs[1:]:
+        if len(xs) <= 1:
             return xs[0]
         first = self._first(xs[0], axis)
         return self.plain(

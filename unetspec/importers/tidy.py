@@ -87,9 +87,11 @@ def tidy_rows(
         row: Plain = {"name": name, "op": group.first.kind}
         if sources != [previous]:
             row["from"] = (
-                ["prev" if s == previous else s for s in sources] if sources[1:] else sources[0]
+                ["prev" if s == previous else s for s in sources]
+                if len(sources) > 1
+                else sources[0]
             )
-        if group.rounds[1:]:
+        if len(group.rounds) > 1:
             row["repeat"] = len(group.rounds)
             if others := [own[""].name for own in group.rounds[1:] if own[""].named]:
                 row[COMMENT] = f"with {listed(others)}"

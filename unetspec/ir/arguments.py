@@ -31,7 +31,7 @@ class BadValue(ValueError):
 
 def shown(value: object) -> str:
     if isinstance(value, tuple | list):
-        return f"[{', '.join(map(shown, value[:6]))}{', …' if value[6:] else ''}]"
+        return f"[{', '.join(map(shown, value[:6]))}{', …' if len(value) > 6 else ''}]"
     if isinstance(value, str):
         return f"`{value[:40]}`"
     if isinstance(value, int | Fraction):

@@ -190,7 +190,7 @@ class _Elaborator:
         for suffix, op, arguments, inherited in parts:
             nodes.append(Node(path + suffix, op, inputs, row.span, arguments, inherited))
             inputs = (path + suffix,)
-        return Fused(tuple(nodes)) if nodes[1:] else nodes[0]
+        return Fused(tuple(nodes)) if len(nodes) > 1 else nodes[0]
 
     def arguments(self, block: Block, row: Row, scope: Scope) -> dict[str, Value]:
         written = {**self.program.defaults.get(block.name, {}), **row.arguments}

@@ -132,7 +132,7 @@ class _Parser:
         while self.accept(","):
             operands.append(self.expression())
         self.expect(")")
-        return combine(function, *operands) if operands[1:] else operands[0]
+        return combine(function, *operands) if len(operands) > 1 else operands[0]
 
 
 def total(parts: Iterable[tuple[Expression, Number]]) -> Expression:

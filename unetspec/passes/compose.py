@@ -159,7 +159,7 @@ def _composed(
         conv,
         path=f"{conv.path}.rest",
         op=op.model_copy(update={"bias": True}),
-        inputs=(joined.path if others[1:] else others[0],),
+        inputs=(joined.path if len(others) > 1 else others[0],),
     )
     yield rest
     yield replace(node("", ops.Add, rest.path, enlarged.path), path=conv.path)

@@ -94,7 +94,7 @@ def _reads_as_a_run(body: Repeat) -> bool:
     """Papers mean the stride of a repeated layer for the first one only."""
     node = next(nodes_of(body))
     strided = isinstance(node.op, Conv) and _arguments(node.op).get("stride")
-    return not (isinstance(body.rounds[0], Call) or node.inputs[1:] or strided)
+    return not (isinstance(body.rounds[0], Call) or len(node.inputs) > 1 or strided)
 
 
 def _options(arguments: dict[str, Any]) -> str:

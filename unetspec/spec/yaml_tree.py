@@ -108,7 +108,7 @@ class _TreeReader:
             if isinstance(event, yaml.DocumentStartEvent)
         ]
         documents = [document for document in documents if not is_null(document)]
-        if documents[1:]:
+        if len(documents) > 1:
             message = "a second YAML document starts here"
             raise _refusal("syntax", message, documents[1].span, "keep one spec to a file")
         return documents[0] if documents else None

@@ -238,7 +238,7 @@ def _merge(op: ops.Merge, site: Site) -> Code:
             spread = layer(site, "layers.Reshape", axes, on=terms[index], part=f"spread{index}")
             terms[index] = site.temporary("spread", spread)
     inputs, sized = flat(list_of(terms)), op.sized(site.shapes)
-    if op.fit == "crop" and sized[1:] and rank:
+    if op.fit == "crop" and len(sized) > 1 and rank:
         images = flat(list_of(terms[index] for index in sized))
         inputs = parts = site.temporary(
             "parts", layer(site, "CropToSmallest", on=images, part="crop")

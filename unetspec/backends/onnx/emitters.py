@@ -228,7 +228,7 @@ def _fitted(op: ops.Merge, out: Writer) -> list[str]:
         if shape.rank < rank:
             terms[index] = out.node("Unsqueeze", terms[index], list(range(2, 2 + rank)))
     out.shapes = [out.shapes[sized[0]]]
-    if op.fit == "crop" and rank and sized[1:]:
+    if op.fit == "crop" and rank and len(sized) > 1:
         smallest = out.node("Min", *(out.size(terms[index]) for index in sized))
         terms = [
             _crop_to(out, x, smallest) if index in sized else x for index, x in enumerate(terms)

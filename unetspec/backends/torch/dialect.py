@@ -89,7 +89,9 @@ class TorchDialect:
         if rounds.rest:
             loop = _constructor(rounds.rest), f"for _ in range({rounds.more})"
             modules.append(Bracketed("*[", loop, "]", comprehension=True))
-        chain = call("Chain", list_of(modules)) if inputs[1:] else call("nn.Sequential", *modules)
+        chain = (
+            call("Chain", list_of(modules)) if len(inputs) > 1 else call("nn.Sequential", *modules)
+        )
         return _member(frame, attribute, chain, inputs)
 
     def define(self, definition: Definition) -> str:

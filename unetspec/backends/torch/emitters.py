@@ -246,7 +246,7 @@ def _arithmetic(op: ops.Arithmetic, site: Site) -> Code:
         for variable, shape in zip(site.variables, site.shapes, strict=True)
     ]
     sized = op.sized(site.shapes)
-    if op.fit == "crop" and sized[1:]:
+    if op.fit == "crop" and len(sized) > 1:
         parts = site.temporary("parts", call("crop_to_smallest", *(terms[i] for i in sized)))
         for position, index in enumerate(sized):
             terms[index] = f"{parts}[{position}]"
@@ -335,7 +335,7 @@ def _flatten(op: ops.Flatten, site: Site) -> Code:
 def _reshape(op: ops.Reshape, site: Site) -> Code:
     source = f"{site.x}.movedim(1, -1)" if site.rank else site.x
     reshaped = call(f"{source}.reshape", f"{site.x}.shape[0]", *map(str, op.shape))
-    return around("", reshaped, ".movedim(-1, 1)" if op.shape[1:] else "")
+    return around("", reshaped, ".movedim(-1, 1)" if len(op.shape) > 1 else "")
 
 
 @torch_emitter(ops.PixelShuffle)

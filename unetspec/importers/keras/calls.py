@@ -50,7 +50,7 @@ class Origin:
 
 
 @dataclass
-class Call:
+class LayerCall:
     builder: Builder
     kind: str
     config: Config

@@ -8,7 +8,7 @@ import numpy as np
 
 from unetspec.importers.builder import number, tensors_in
 from unetspec.importers.draft import Unsupported
-from unetspec.importers.keras.calls import Call
+from unetspec.importers.keras.calls import LayerCall
 from unetspec.importers.keras.layers import Converter, activate, converter_for, resized
 from unetspec.importers.tensors import Tensor
 
@@ -26,13 +26,13 @@ ON_SIZES = {
 }
 
 
-def function_name(call: Call) -> str:
+def function_name(call: LayerCall) -> str:
     """`tf.math.add`, the graph op `AddV2` and Keras 3's `Add` all come down to one word."""
     name = call.config.get("function") or call.config.get("node_def", {}).get("op") or call.kind
     return re.sub("_", "", str(name).rpartition(".")[2].lower())
 
 
-def _arithmetic(call: Call) -> Any:
+def _arithmetic(call: LayerCall) -> Any:
     kind, a, b = (
         ARITHMETIC[function_name(call)],
         call.argument(0, "x", "x1", "value"),
@@ -50,13 +50,13 @@ def _arithmetic(call: Call) -> Any:
     return call.builder.arithmetic(kind, a, b)
 
 
-def _concat(call: Call) -> Tensor:
+def _concat(call: LayerCall) -> Tensor:
     if "node_def" in call.config:
         return call.builder.concat(call.arguments[:-1], call.arguments[-1])
     return call.builder.concat(call.arguments[0], call.argument(1, "axis", default=0))
 
 
-def _index(call: Call) -> Any:
+def _index(call: LayerCall) -> Any:
     x, key = call.arguments[0], call.argument(1, "slice_spec", "key")
     parts = [
         slice(p["start"], p["stop"], p["step"]) if isinstance(p, dict) else p
@@ -80,7 +80,7 @@ def _index(call: Call) -> Any:
     return x
 
 
-def _pad(call: Call) -> Tensor:
+def _pad(call: LayerCall) -> Tensor:
     mode = {"constant": "zeros", "reflect": "reflect"}.get(
         call.argument(2, "mode", default="constant").lower()
     )
@@ -92,7 +92,7 @@ def _pad(call: Call) -> Tensor:
     return call.builder.pad(call.x, sides, mode)
 
 
-def _split(call: Call) -> list[Tensor]:
+def _split(call: LayerCall) -> list[Tensor]:
     axis, how = (
         call.argument(2, "axis", default=0),
         call.argument(1, "num_or_size_splits", "indices_or_sections"),
@@ -107,21 +107,21 @@ def _split(call: Call) -> list[Tensor]:
     ]
 
 
-def _reduce(call: Call) -> Tensor:
+def _reduce(call: LayerCall) -> Tensor:
     kind = "global_avg_pool" if "mean" in function_name(call) else "global_max_pool"
     axes = np.ravel(call.argument(1, "axis", default=range(call.x.ndim))).tolist()
     keep = call.config.get("node_def", {}).get("attr", {}).get("keep_dims", {}).get("b")
     return call.builder.reduce(call.x, kind, axes, bool(keep or call.argument(2, "keepdims")))
 
 
-def _activation(call: Call) -> Tensor:
+def _activation(call: LayerCall) -> Tensor:
     name = function_name(call)
     if name == "gelu" and call.argument(1, "approximate"):
         raise Unsupported("the tanh approximation of GELU has no row")
     return activate(call, call.x, name)
 
 
-def _leaky_relu(call: Call) -> Tensor:
+def _leaky_relu(call: LayerCall) -> Tensor:
     stored = call.config.get("node_def", {}).get("attr", {}).get("alpha", {}).get("f", 0.2)
     return call.builder.pointwise(
         call.x,
@@ -130,7 +130,7 @@ def _leaky_relu(call: Call) -> Tensor:
     )
 
 
-def _cast(call: Call) -> Any:
+def _cast(call: LayerCall) -> Any:
     x = call.arguments[0]
     if "float" in str(call.argument(1, "dtype", default="float")):
         return x
@@ -139,7 +139,7 @@ def _cast(call: Call) -> Any:
     return [np.trunc(n).astype(int) for n in x] if isinstance(x, list) else np.trunc(x).astype(int)
 
 
-def _stack(call: Call) -> Any:
+def _stack(call: LayerCall) -> Any:
     if any(tensors_in(call.arguments)):
         raise Unsupported("it stacks tensors along a new axis")
     return call.arguments[0]
@@ -177,7 +177,7 @@ FUNCTIONS: dict[str, Converter] = {
 }
 
 
-def function_for(call: Call) -> Converter:
+def function_for(call: LayerCall) -> Converter:
     name = function_name(call)
     for pattern, convert in FUNCTIONS.items():
         if re.fullmatch(pattern, name) and "v1.image" not in str(call.config.get("function")):

@@ -4,7 +4,7 @@ from typing import Any
 
 from unetspec.importers.builder import tensors_in
 from unetspec.importers.draft import Unsupported
-from unetspec.importers.keras.calls import Call
+from unetspec.importers.keras.calls import LayerCall
 from unetspec.importers.keras.files import Config
 from unetspec.importers.keras.layers import Converter, CroppedToSmallest, converter_for
 from unetspec.importers.padding import sides_of
@@ -15,11 +15,11 @@ def is_generated(registered_name: str) -> bool:
     return registered_name.startswith(("unetspec>", "sizes_"))
 
 
-def _rows(call: Call) -> list[str]:
+def _rows(call: LayerCall) -> list[str]:
     return [call.builder.image(x, False) for x in tensors_in(call.arguments)]
 
 
-def _like(call: Call, kind: str, **arguments: Any) -> Tensor:
+def _like(call: LayerCall, kind: str, **arguments: Any) -> Tensor:
     row, like = _rows(call)
     offset: Config = {"offset": tuple(call.config["offset"])} if call.config.get("offset") else {}
     return call.builder.plain(
@@ -27,7 +27,7 @@ def _like(call: Call, kind: str, **arguments: Any) -> Tensor:
     )
 
 
-def _resize(call: Call) -> Tensor:
+def _resize(call: LayerCall) -> Tensor:
     config = call.config
     own = {"mode": config["mode"], "align_corners": config.get("align_corners", False)}
     for kind, key in (("upsample", "factor"), ("resize", "size")):
@@ -38,7 +38,7 @@ def _resize(call: Call) -> Tensor:
     return _like(call, "resize", **own)
 
 
-def _pad_same(call: Call) -> Tensor:
+def _pad_same(call: LayerCall) -> Tensor:
     sizes = call.builder.extents(call.x)[1:-1]
     geometry = zip(sizes, call.config["kernel"], call.config["strides"], strict=True)
     totals = [(spare + abs(spare)) // 2 for spare in (k - 1 - (n - 1) % s for n, k, s in geometry)]
@@ -47,7 +47,7 @@ def _pad_same(call: Call) -> Tensor:
     )
 
 
-def _unpool(call: Call) -> Tensor:
+def _unpool(call: LayerCall) -> Tensor:
     (_, source), config, builder = _rows(call), call.config, call.builder
     for layer in builder.draft.layers.values():
         if (layer.kind, layer.inputs) == ("max_pool", [source]):
@@ -61,7 +61,7 @@ def _unpool(call: Call) -> Tensor:
     raise Unsupported("no pool goes with it")
 
 
-def _ceil_average(call: Call) -> Tensor:
+def _ceil_average(call: LayerCall) -> Tensor:
     geometry: Config = {
         "kernel": tuple(call.config["kernel"]),
         "stride": tuple(call.config["strides"]),

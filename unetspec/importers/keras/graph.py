@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from unetspec.diagnostics import UnetspecError
 from unetspec.importers.builder import Builder, tensors_in
 from unetspec.importers.draft import Unsupported
-from unetspec.importers.keras.calls import Call, Origin, modern
+from unetspec.importers.keras.calls import LayerCall, Origin, modern
 from unetspec.importers.keras.files import Config, LayerWeights, is_model, layers_of, name_of
 from unetspec.importers.keras.functions import function_for
 from unetspec.importers.keras.generated import GENERATED, is_generated
@@ -67,7 +67,7 @@ def _node(node: Any) -> list[Any]:
             return {key: read(item) for key, item in entry.items()}
         if not isinstance(entry[0], str):
             return [*map(read, entry)]
-        keywords.update(plain(entry[3]) if entry[3:] else {})
+        keywords.update(plain(entry[3]) if len(entry) > 3 else {})
         return plain(entry[2] if entry[0] == "_CONSTANT_VALUE" else entry[:3])
 
     first = read(node)
@@ -186,7 +186,7 @@ class Walker:
             ):
                 arguments.insert(index, constant)
         stored = None if weights is None else weights.get(name, [])
-        call = Call(
+        call = LayerCall(
             builder,
             kind,
             config,
@@ -211,7 +211,7 @@ class Walker:
             name, f"`{name}` ({layer['class_name']})", arguments, lambda: self._convert(layer, call)
         )
 
-    def _convert(self, layer: Config, call: Call) -> Any:
+    def _convert(self, layer: Config, call: LayerCall) -> Any:
         if (ops := self.supplied.get(name_of(layer))) is not None:
             return _as_supplied(call, ops)
         registered, module = (
@@ -229,7 +229,7 @@ class Walker:
         return converter_for(call.kind)(call)
 
 
-def _as_supplied(call: Call, ops: list[Op]) -> Any:
+def _as_supplied(call: LayerCall, ops: list[Op]) -> Any:
     builder, xs = call.builder, list(tensors_in(call.arguments))
     first, stored = builder.is_first(xs[0]), list(call.stored or ())
     rows = [builder.image(x, first) for x in xs]

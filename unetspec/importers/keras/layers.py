@@ -7,11 +7,11 @@ from typing import Any
 from unetspec.importers.builder import number
 from unetspec.importers.draft import Unsupported
 from unetspec.importers.keras import weighted
-from unetspec.importers.keras.calls import Call
+from unetspec.importers.keras.calls import LayerCall
 from unetspec.importers.tensors import Tensor
 from unetspec.ir.ops import FUSED_FAMILIES
 
-Converter = Callable[[Call], Any]
+Converter = Callable[[LayerCall], Any]
 MERGES = {"sum": "Add", "mul": "Multiply", "ave": "Average", "concat": "Concatenate"}
 
 
@@ -19,11 +19,11 @@ class CroppedToSmallest(Tensor):
     """Stands for its crop, which the merge that reads it does."""
 
 
-def activate(call: Call, x: Tensor, name: Any) -> Tensor:
+def activate(call: LayerCall, x: Tensor, name: Any) -> Tensor:
     if isinstance(name, dict) and name["class_name"] != "function":
         config = name["config"]
         slope = {"negative_slope": config["alpha"]} if "alpha" in config else {}
-        inner = Call(
+        inner = LayerCall(
             call.builder, name["class_name"], config | slope, [x], {}, [], False, call.origin
         )
         return converter_for(inner.kind)(inner)  # type: ignore[no-any-return]
@@ -47,7 +47,7 @@ def _activated(convert: Converter) -> Converter:
     return lambda call: activate(call, convert(call), call.config.get("activation"))
 
 
-def _relu(call: Call) -> Tensor:
+def _relu(call: LayerCall) -> Tensor:
     top, slope = call.config.get("max_value"), number(call.config.get("negative_slope") or 0)
     if call.config.get("threshold") or top not in (None, 6) or (top and slope):
         raise Unsupported("a ReLU with this threshold or maximum has no row")
@@ -56,13 +56,13 @@ def _relu(call: Call) -> Tensor:
     return call.builder.pointwise(call.x, "relu6" if top else "relu")
 
 
-def _elu(call: Call) -> Tensor:
+def _elu(call: LayerCall) -> Tensor:
     if call.config.get("negative_slope", 1) != 1:
         raise Unsupported("an ELU with an alpha other than 1 has no row")
     return call.builder.pointwise(call.x, "elu")
 
 
-def _softmax(call: Call) -> Tensor:
+def _softmax(call: LayerCall) -> Tensor:
     axis = call.argument(1, "axis", default=-1)
     (axis,) = axis if isinstance(axis, list) else [axis]
     return call.builder.on_channels(
@@ -70,7 +70,7 @@ def _softmax(call: Call) -> Tensor:
     )
 
 
-def _pool(call: Call) -> Tensor:
+def _pool(call: LayerCall) -> Tensor:
     kernel, padding = call.per_axis("pool_size"), call.config.get("padding", "valid")
     if padding == "same" and call.origin.theano:
         raise Unsupported("Theano's `same` pooling has no row")
@@ -80,18 +80,18 @@ def _pool(call: Call) -> Tensor:
     )
 
 
-def _spatial_axes(call: Call) -> range:
+def _spatial_axes(call: LayerCall) -> range:
     return range(1 + call.first, call.x.ndim - 1 + call.first)
 
 
-def _global_pool(call: Call) -> Tensor:
+def _global_pool(call: LayerCall) -> Tensor:
     kind = "global_max_pool" if "Max" in call.kind else "global_avg_pool"
     return call.builder.reduce(
         call.x, kind, _spatial_axes(call), call.config.get("keepdims", False)
     )
 
 
-def resized(call: Call, sizes: Any, method: str) -> Tensor:
+def resized(call: LayerCall, sizes: Any, method: str) -> Tensor:
     if method not in ("nearest", "bilinear"):
         raise Unsupported(f"{method} interpolation has no row")
     if call.argument(9, "antialias") or any(
@@ -105,7 +105,7 @@ def resized(call: Call, sizes: Any, method: str) -> Tensor:
     return call.builder.resize(call.x, call.first, sizes, method.removeprefix("bi"), grid)
 
 
-def _upsample(call: Call) -> Tensor:
+def _upsample(call: LayerCall) -> Tensor:
     own = call.builder.extents(call.x)
     sizes = [
         own[axis] * n for axis, n in zip(_spatial_axes(call), call.per_axis("size"), strict=True)
@@ -113,7 +113,7 @@ def _upsample(call: Call) -> Tensor:
     return resized(call, sizes, call.config.get("interpolation", "nearest"))
 
 
-def _border(call: Call) -> Tensor:
+def _border(call: LayerCall) -> Tensor:
     sign, amounts = (
         (1, call.config["padding"]) if "Padding" in call.kind else (-1, call.config["cropping"])
     )
@@ -128,7 +128,7 @@ def _border(call: Call) -> Tensor:
     return call.builder.pad(call.x, sides, "zeros")
 
 
-def _merge(call: Call) -> Tensor:
+def _merge(call: LayerCall) -> Tensor:
     builder, xs = call.builder, call.arguments[0]
     kind = MERGES.get(call.config["mode"]) if call.kind == "Merge" else call.kind
     if kind is None:
@@ -140,12 +140,14 @@ def _merge(call: Call) -> Tensor:
     ndim = max(x.ndim for x in xs)
     xs = [builder.unsqueeze(x, range(1, 1 + ndim - x.ndim)) for x in xs]
     merged = (
-        builder.merge("add" if kind == "Average" else kind.lower(), xs, **fit) if xs[1:] else xs[0]
+        builder.merge("add" if kind == "Average" else kind.lower(), xs, **fit)
+        if len(xs) > 1
+        else xs[0]
     )
     return builder.scale_and_shift(merged, 1 / len(xs)) if kind == "Average" else merged
 
 
-def _dropout(call: Call) -> Tensor:
+def _dropout(call: LayerCall) -> Tensor:
     if call.keywords.get("training") is True:
         raise Unsupported("it is called with training=True, so its output is random")
     if call.config.get("noise_shape"):
@@ -157,18 +159,18 @@ def _dropout(call: Call) -> Tensor:
     )
 
 
-def _only_in_training(call: Call) -> Tensor:
+def _only_in_training(call: LayerCall) -> Tensor:
     call.builder.draft.assume(f"{call.kind} is left out; it acts only in training")
     return call.x
 
 
-def _flatten(call: Call) -> Tensor:
+def _flatten(call: LayerCall) -> Tensor:
     first = call.config.get("data_format") == "channels_first"  # Keras 1 flattens as it finds
     x = call.builder.permute(call.x, [0, *range(2, call.x.ndim), 1]) if first else call.x
     return call.builder.flatten(x, 1)
 
 
-def _lambda(call: Call) -> Tensor:
+def _lambda(call: LayerCall) -> Tensor:
     raise Unsupported("it holds Python code, which is never run")
 
 

@@ -91,7 +91,7 @@ def import_keras(
         )
         shapes = input_shapes(model, shape and ((shape[-1], *shape[:-1]) if first else shape))
         inputs = builder.declare(shapes, first)
-        result = walker.model(model, inputs if inputs[1:] else inputs[0], weights, False)
+        result = walker.model(model, inputs if len(inputs) > 1 else inputs[0], weights, False)
     for name in supplied.keys() - walker.seen:
         raise UsageError(
             f"the model has no layer `{name}`; "

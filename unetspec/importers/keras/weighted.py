@@ -7,7 +7,7 @@ import numpy as np
 
 from unetspec.importers.builder import number
 from unetspec.importers.draft import Array, Misfit, Unsupported
-from unetspec.importers.keras.calls import Call
+from unetspec.importers.keras.calls import LayerCall
 from unetspec.importers.padding import Pairs
 from unetspec.importers.tensors import Tensor
 from unetspec.ir.ops.linear import Init
@@ -20,7 +20,7 @@ def torch_layout(kernel: Array) -> Array:
     return kernel.transpose(-1, -2, *range(kernel.ndim - 2)) if kernel.ndim > 1 else kernel
 
 
-def _init(call: Call, key: str = "kernel_initializer") -> str:
+def _init(call: LayerCall, key: str = "kernel_initializer") -> str:
     name = call.config.get(key) or "glorot_uniform"
     if isinstance(name, dict):
         own, name = name.get("config") or {}, name["class_name"]
@@ -36,7 +36,7 @@ def _init(call: Call, key: str = "kernel_initializer") -> str:
     return "he_normal"
 
 
-def _linear(call: Call, key: str = "kernel_initializer") -> dict[str, Any]:
+def _linear(call: LayerCall, key: str = "kernel_initializer") -> dict[str, Any]:
     return {
         "bias": call.config.get("use_bias", True),
         "frozen": call.frozen,
@@ -44,11 +44,11 @@ def _linear(call: Call, key: str = "kernel_initializer") -> dict[str, Any]:
     }
 
 
-def _bias(call: Call) -> str | None:
+def _bias(call: LayerCall) -> str | None:
     return "bias" if call.config.get("use_bias", True) else None
 
 
-def dense(call: Call) -> Tensor:
+def dense(call: LayerCall) -> Tensor:
     if call.config.get("lora_rank") or call.config.get("quantization_config"):
         raise Unsupported("it is quantised or has LoRA weights")
     weights = call.weights("weight", _bias(call))
@@ -56,19 +56,19 @@ def dense(call: Call) -> Tensor:
     return call.builder.dense(call.x, weights, units=call.config["units"], **_linear(call))
 
 
-def _geometry(call: Call) -> dict[str, Any]:
+def _geometry(call: LayerCall) -> dict[str, Any]:
     keys = {"kernel": "kernel_size", "stride": "strides", "dilation": "dilation_rate"}
     return {ours: call.per_axis(theirs) for ours, theirs in keys.items()}
 
 
-def _extents(call: Call) -> list[int]:
+def _extents(call: LayerCall) -> list[int]:
     return [
         d * (k - 1) + 1
         for k, d in zip(call.per_axis("kernel_size"), call.per_axis("dilation_rate"), strict=True)
     ]
 
 
-def _padding(call: Call) -> str | Pairs:
+def _padding(call: LayerCall) -> str | Pairs:
     word, extents = call.config.get("padding", "valid"), _extents(call)
     if word == "causal":
         return [(k - 1, 0) for k in extents]
@@ -79,7 +79,7 @@ def _padding(call: Call) -> str | Pairs:
     )
 
 
-def _trims(call: Call) -> str | Pairs:
+def _trims(call: LayerCall) -> str | Pairs:
     """What a transposed convolution cuts from its full result."""
     word, extra, strides = (
         call.config["padding"],
@@ -109,7 +109,7 @@ def _trims(call: Call) -> str | Pairs:
     return [(start, total - start) for start, total in zip(starts, totals, strict=True)]
 
 
-def _kernel(call: Call, kernel: Array, transposed: bool = False) -> Array:
+def _kernel(call: LayerCall, kernel: Array, transposed: bool = False) -> Array:
     if call.origin.version < (2,):
         if call.rank == 1 and kernel.ndim == 4:
             is_new = (
@@ -126,7 +126,7 @@ def _kernel(call: Call, kernel: Array, transposed: bool = False) -> Array:
     return np.flip(kernel, tuple(range(2, kernel.ndim))) if call.origin.theano else kernel
 
 
-def convolution(call: Call) -> Tensor:
+def convolution(call: LayerCall) -> Tensor:
     transposed = call.kind.endswith("Transpose") or call.config.get("transposed", False)
     weights = call.weights("weight", _bias(call))
     weights = weights and weights | {"weight": _kernel(call, weights["weight"], transposed)}
@@ -146,7 +146,7 @@ def convolution(call: Call) -> Tensor:
     )
 
 
-def depthwise(call: Call) -> Tensor:
+def depthwise(call: LayerCall) -> Tensor:
     """Also the separable convolution, which is this and then a pointwise one."""
     builder, separable = call.builder, call.kind.startswith("Separable")
     if call.origin.version < (2,):
@@ -182,7 +182,7 @@ def depthwise(call: Call) -> Tensor:
     )
 
 
-def norm(call: Call) -> Tensor:
+def norm(call: LayerCall) -> Tensor:
     config, builder = call.config, call.builder
     (axis, *others) = (
         config["axis"] if isinstance(config.get("axis"), list) else [config.get("axis", -1)]
@@ -225,13 +225,13 @@ def norm(call: Call) -> Tensor:
     )
 
 
-def prelu(call: Call) -> Tensor:
+def prelu(call: LayerCall) -> Tensor:
     if weights := call.weights("weight"):
         return call.builder.prelu(call.x, weights["weight"], call.frozen)
     return call.builder.pointwise(call.x, "prelu", frozen=call.frozen)
 
 
-def normalization(call: Call) -> Tensor:
+def normalization(call: LayerCall) -> Tensor:
     """The preprocessing layer, with given or adapted moments."""
     config = call.config
     if config.get("mean") is None and not call.stored:

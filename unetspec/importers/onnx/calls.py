@@ -16,7 +16,7 @@ def known(values: Any) -> Array:
 
 
 @dataclass
-class Call:
+class NodeCall:
     builder: Builder
     kind: str
     inputs: list[Any]

@@ -12,22 +12,22 @@ import numpy as np
 from onnx import helper
 
 from unetspec.importers.draft import Array, Unsupported
-from unetspec.importers.onnx.calls import Call, known
+from unetspec.importers.onnx.calls import NodeCall, known
 
 LARGEST_MADE = 2**26
 
 
-def _axis(call: Call, axis: int) -> int:
+def _axis(call: NodeCall, axis: int) -> int:
     return int(axis % (call.inputs[0].ndim - 1))
 
 
-def _concat(call: Call) -> Array:
+def _concat(call: NodeCall) -> Array:
     probes = max(part.shape[-1] for part in call.inputs)
     parts = [np.broadcast_to(part, (*part.shape[:-1], probes)) for part in call.inputs]
     return np.concatenate(parts, _axis(call, call.get("axis")))
 
 
-def _slice(call: Call) -> Array:
+def _slice(call: NodeCall) -> Array:
     starts, ends = call.argument(1, "starts"), call.argument(2, "ends")
     axes, steps = (
         call.argument(3, "axes", range(len(starts))),
@@ -39,18 +39,18 @@ def _slice(call: Call) -> Array:
     return np.asarray(call.inputs[0][tuple(index)])
 
 
-def _reshape(call: Call) -> Array:
+def _reshape(call: NodeCall) -> Array:
     values = call.inputs[0]
     shape = [n or values.shape[axis] for axis, n in enumerate(call.argument(1, "shape"))]
     return np.asarray(values.reshape(*shape, values.shape[-1]))
 
 
-def _unsqueeze(call: Call) -> Array:
+def _unsqueeze(call: NodeCall) -> Array:
     axes = np.ravel(call.argument(1, "axes"))
     return np.expand_dims(call.inputs[0], tuple(axes % (call.inputs[0].ndim - 1 + len(axes))))
 
 
-def _squeeze(call: Call) -> Array:
+def _squeeze(call: NodeCall) -> Array:
     ones = [axis for axis, n in enumerate(call.inputs[0].shape[:-1]) if n == 1]
     axes = tuple(_axis(call, axis) for axis in call.argument(1, "axes", ones))
     return np.asarray(call.inputs[0]).squeeze(axes)
@@ -66,7 +66,7 @@ def _divide(a: Array, b: Array) -> Array:
     return np.asarray(a / b if a.dtype.kind == "f" else np.trunc(a / b).astype(a.dtype))
 
 
-def _constant(call: Call) -> Array:
+def _constant(call: NodeCall) -> Array:
     return known(next(iter(call.attributes.values())))
 
 
@@ -79,7 +79,7 @@ ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "Max": lambda *parts: reduce(np.maximum, parts),
     "Min": lambda *parts: reduce(np.minimum, parts),
 }  # fmt: skip
-STRUCTURAL: dict[str, Callable[[Call], Array]] = {
+STRUCTURAL: dict[str, Callable[[NodeCall], Array]] = {
     "Constant": _constant,
     "Concat": _concat,
     "Slice": _slice,
@@ -100,7 +100,7 @@ STRUCTURAL: dict[str, Callable[[Call], Array]] = {
 }
 
 
-def fold(call: Call) -> Array:
+def fold(call: NodeCall) -> Array:
     if call.kind in ELEMENTWISE:
         if prod(np.broadcast_shapes(*(part.shape for part in call.inputs))) > 8 * LARGEST_MADE:
             raise Unsupported("it makes a constant that is too large")

@@ -14,7 +14,7 @@ from onnx import helper, numpy_helper
 from unetspec.diagnostics import UnetspecError
 from unetspec.importers.builder import Builder
 from unetspec.importers.draft import MALFORMED, ImportProblems, Unsupported, identifier
-from unetspec.importers.onnx.calls import Call, known
+from unetspec.importers.onnx.calls import NodeCall, known
 from unetspec.importers.onnx.constants import fold
 from unetspec.importers.onnx.operators import operator_for
 from unetspec.importers.tensors import Tensor
@@ -71,7 +71,7 @@ def _converted(
     opset = next(one.version for one in model.opset_import if one.domain in ("", "ai.onnx"))
     for node in graph.node:
         inputs = [values[name] if name else None for name in node.input]
-        call = Call(
+        call = NodeCall(
             builder,
             node.op_type,
             inputs,
@@ -113,7 +113,7 @@ def _name(node: Any, stored: dict[str, Any]) -> str | None:
     return re.sub(rf"/({node.op_type}|BiasAdd|Conv\dD|convolution)(_+\d+)?$", "", node.name)
 
 
-def _apply(domain: str, call: Call) -> Any:
+def _apply(domain: str, call: NodeCall) -> Any:
     if domain not in ("", "ai.onnx"):
         raise Unsupported(f"operators of the domain {domain} have no row")
     if call.kind == "CastLike" and any(isinstance(x, Tensor) for x in call.inputs):

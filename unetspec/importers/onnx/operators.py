@@ -10,7 +10,7 @@ from onnx import helper
 
 from unetspec.importers.builder import number
 from unetspec.importers.draft import Unsupported
-from unetspec.importers.onnx.calls import Call
+from unetspec.importers.onnx.calls import NodeCall
 from unetspec.importers.padding import Pairs
 from unetspec.importers.tensors import Tensor
 from unetspec.importers.views import CHANNELS
@@ -25,14 +25,14 @@ def _pairs(amounts: Any) -> list[tuple[Any, Any]]:
     return list(zip(amounts[:half], amounts[half:], strict=True))
 
 
-def _padding(call: Call) -> str | Pairs:
+def _padding(call: NodeCall) -> str | Pairs:
     rule = call.get("auto_pad", "NOTSET")
     if rule == "SAME_LOWER":
         raise Unsupported("SAME_LOWER padding has no row")
     return "same" if rule == "SAME_UPPER" else _pairs(call.get("pads", [0] * 2 * (call.x.ndim - 2)))
 
 
-def _convolution(call: Call) -> Tensor:
+def _convolution(call: NodeCall) -> Tensor:
     weights, transposed, padding = (
         call.weights("weight", "bias"),
         call.kind != "Conv",
@@ -70,7 +70,7 @@ def _convolution(call: Call) -> Tensor:
     )
 
 
-def _dense(call: Call) -> Tensor:
+def _dense(call: NodeCall) -> Tensor:
     weights = call.weights("weight", "bias")
     if call.get("transA") or weights["weight"].ndim != 2:
         raise Unsupported("only a product with a matrix of weights has a row")
@@ -84,7 +84,7 @@ def _dense(call: Call) -> Tensor:
     return call.builder.dense(call.x, weights, units=len(weights["weight"]), bias="bias" in weights)
 
 
-def _batch_norm(call: Call) -> Tensor:
+def _batch_norm(call: NodeCall) -> Tensor:
     if call.get("training_mode"):
         raise Unsupported("it is in training mode, so its output depends on the batch")
     weights = call.weights("weight", "bias", "running_mean", "running_var")
@@ -94,11 +94,11 @@ def _batch_norm(call: Call) -> Tensor:
     )
 
 
-def _epsilon(call: Call) -> float:
+def _epsilon(call: NodeCall) -> float:
     return number(call.get("epsilon", 1e-5))
 
 
-def _instance_norm(call: Call) -> Tensor:
+def _instance_norm(call: NodeCall) -> Tensor:
     builder, x, weights = call.builder, call.x, call.weights("weight", "bias")
     neutral = (weights["weight"] == 1).all() and not weights["bias"].any()
     _, groups, *rest = builder.significant(x)
@@ -123,7 +123,7 @@ def _instance_norm(call: Call) -> Tensor:
     )
 
 
-def _group_norm(call: Call) -> Tensor:
+def _group_norm(call: NodeCall) -> Tensor:
     channels = call.builder.extents(call.x)[1]
     weights = {
         key: np.repeat(own, channels // len(own))
@@ -134,7 +134,7 @@ def _group_norm(call: Call) -> Tensor:
     )
 
 
-def _layer_norm(call: Call) -> Tensor:
+def _layer_norm(call: NodeCall) -> Tensor:
     if call.get("axis", -1) % call.x.ndim != call.x.ndim - 1:
         raise Unsupported("only a layer norm over the channels has a row")
     weights = call.weights("weight", "bias")
@@ -142,7 +142,7 @@ def _layer_norm(call: Call) -> Tensor:
     return call.builder.on_channels(call.x, -1, "layer_norm", weights, epsilon=_epsilon(call))
 
 
-def _pool(call: Call) -> list[Any]:
+def _pool(call: NodeCall) -> list[Any]:
     kind, padding = "max_pool" if call.kind == "MaxPool" else "avg_pool", _padding(call)
     geometry: dict[str, Any] = {
         "kernel": call.per_axis("kernel_shape"),
@@ -172,7 +172,7 @@ def _pool(call: Call) -> list[Any]:
     return [y, y.row]
 
 
-def _unpool(call: Call) -> Tensor:
+def _unpool(call: NodeCall) -> Tensor:
     builder = call.builder
     y = builder.unpool(call.x, True, call.inputs[1])
     axes = zip(
@@ -188,13 +188,13 @@ def _unpool(call: Call) -> Tensor:
     return y
 
 
-def _reduce(call: Call) -> Tensor:
+def _reduce(call: NodeCall) -> Tensor:
     kind = "global_max_pool" if "Max" in call.kind else "global_avg_pool"
     axes = call.argument(1, "axes", range(2 * call.kind.startswith("Global"), call.x.ndim))
     return call.builder.reduce(call.x, kind, axes, bool(call.get("keepdims", 1)))
 
 
-def _resize(call: Call) -> Tensor:
+def _resize(call: NodeCall) -> Tensor:
     builder, x, is_old = call.builder, call.x, call.kind == "Upsample" or call.opset < 11
     own, mode = builder.extents(x), call.get("mode", "nearest").removeprefix("bi")
     rule = call.get("coordinate_transformation_mode", "asymmetric" if is_old else "half_pixel")
@@ -234,7 +234,7 @@ def _resize(call: Call) -> Tensor:
     return builder.resize(x, first, sizes[2:] if first else sizes[1:-1], mode, grid)
 
 
-def _pad(call: Call) -> Tensor:
+def _pad(call: NodeCall) -> Tensor:
     fill = np.ravel(call.argument(2, "value", 0))[0]
     mode = {
         "constant": {0: "zeros", -np.inf: "lowest"}.get(fill),
@@ -249,7 +249,7 @@ def _pad(call: Call) -> Tensor:
     )
 
 
-def _slice(call: Call) -> Tensor:
+def _slice(call: NodeCall) -> Tensor:
     x, starts = call.x, call.extents(1, "starts")
     axes, steps = (
         call.argument(3, "axes", range(len(starts))),
@@ -260,7 +260,7 @@ def _slice(call: Call) -> Tensor:
     return x
 
 
-def _split(call: Call) -> list[Tensor]:
+def _split(call: NodeCall) -> list[Tensor]:
     axis = call.get("axis", 0)
     each = -(-call.builder.probes.constant(call.builder.extents(call.x)[axis]) // call.outputs)
     stops = np.cumsum(call.argument(1, "split", [each] * call.outputs)).tolist()
@@ -269,7 +269,7 @@ def _split(call: Call) -> list[Tensor]:
     ]
 
 
-def _gather(call: Call) -> Tensor:
+def _gather(call: NodeCall) -> Tensor:
     index, axis = call.constant(1), call.get("axis", 0)
     if index.size > 1:
         raise Unsupported("it picks several positions")
@@ -277,18 +277,18 @@ def _gather(call: Call) -> Tensor:
     return part if index.ndim else call.builder.squeeze(part, [axis])
 
 
-def _arithmetic(call: Call) -> Tensor:
+def _arithmetic(call: NodeCall) -> Tensor:
     a, b = (x if isinstance(x, Tensor) else call.constant(at) for at, x in enumerate(call.inputs))
     return call.builder.arithmetic(ARITHMETIC[call.kind], a, b)
 
 
-def _activation(call: Call) -> Tensor:
+def _activation(call: NodeCall) -> Tensor:
     if call.get("alpha", 1) != 1 or call.get("approximate", "none") != "none":
         raise Unsupported("only the plain form of this activation has a row")
     return call.builder.pointwise(call.x, "silu" if call.kind == "Swish" else call.kind.lower())
 
 
-def _softmax(call: Call) -> Tensor:
+def _softmax(call: NodeCall) -> Tensor:
     x, kind = call.x, "softmax" if call.kind == "Softmax" else "log_softmax"
     if call.opset >= 13:
         return call.builder.on_channels(x, call.get("axis", -1), kind)
@@ -297,43 +297,43 @@ def _softmax(call: Call) -> Tensor:
     return call.builder.pointwise(x, kind)
 
 
-def _clip(call: Call) -> Tensor:
+def _clip(call: NodeCall) -> Tensor:
     low, high = call.argument(1, "min"), call.argument(2, "max")
     if low != 0 or high not in (None, 6):
         raise Unsupported("only a clip from 0, to 6 or without end, has a row")
     return call.builder.pointwise(call.x, "relu6" if high else "relu")
 
 
-def _dropout(call: Call) -> Tensor:
+def _dropout(call: NodeCall) -> Tensor:
     if call.argument(2, ""):
         raise Unsupported("it is in training mode, so its output is random")
     return call.builder.pointwise(call.x, "dropout", rate=number(call.argument(1, "ratio", 0.5)))
 
 
-def _cast(call: Call) -> Tensor:
+def _cast(call: NodeCall) -> Tensor:
     if "float" not in str(helper.tensor_dtype_to_np_dtype(call.get("to"))):
         raise Unsupported("it casts to whole numbers")
     return call.x
 
 
-def _reshape(call: Call) -> Tensor:
+def _reshape(call: NodeCall) -> Tensor:
     own, example = call.builder.extents(call.x), call.builder.probes.example
     return call.builder.reshape(
         call.x, [example(n) or own[at] for at, n in enumerate(call.extents(1, "shape"))]
     )
 
 
-def _flatten(call: Call) -> Tensor:
+def _flatten(call: NodeCall) -> Tensor:
     view, axis = call.x.view, call.get("axis", 1)
     return replace(call.x, view=(sum(view[:axis], ()), sum(view[axis:], ())))
 
 
-def _shape(call: Call) -> Any:
+def _shape(call: NodeCall) -> Any:
     extents = call.builder.shape(call.x)[call.get("start") : call.get("end")]
     return np.stack(np.broadcast_arrays(*map(np.atleast_1d, extents)))
 
 
-OPERATORS: dict[str, Callable[[Call], Any]] = {
+OPERATORS: dict[str, Callable[[NodeCall], Any]] = {
     "Conv(Transpose)?": _convolution,
     "Gemm|MatMul": _dense,
     "BatchNormalization": _batch_norm,
@@ -377,7 +377,7 @@ OPERATORS: dict[str, Callable[[Call], Any]] = {
 }
 
 
-def operator_for(kind: str) -> Callable[[Call], Any]:
+def operator_for(kind: str) -> Callable[[NodeCall], Any]:
     for pattern, convert in OPERATORS.items():
         if re.fullmatch(pattern, kind):
             return convert

@@ -50,7 +50,7 @@ def import_table(data: bytes, name: str, shape: Sizes | None) -> str:
     draft.outputs = list(
         dict.fromkeys([*draft.outputs, *(name for name in draft.layers if not readers[name])])
     )
-    if not (draft.outputs[1:] or any(layer.named for layer in draft.layers.values())):
+    if not (len(draft.outputs) > 1 or any(layer.named for layer in draft.layers.values())):
         draft.output_names[draft.outputs[0]] = "output"
     if table.framework:
         follow_branches(draft)

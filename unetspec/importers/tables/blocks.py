@@ -41,7 +41,7 @@ def make_blocks(document: Plain, sections: list[Section]) -> None:
             or any(row.get("indices") in needs for row in own)
             or (isinstance(own[0].get("from"), list) or own[0].keys() & {"like", "indices"})
         )
-        if not section.title or has_claims or is_open or not (own[1:] or section.instances):
+        if not section.title or has_claims or is_open or not (len(own) > 1 or section.instances):
             if section.instances:
                 document["assumed"].append(
                     f"`{section.title}` is there once, since rows outside it read its inner rows"

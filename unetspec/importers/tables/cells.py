@@ -34,7 +34,7 @@ OPTION = re.compile(r"(\w+)=(\[[][\d, ]*\]|[\w./×+-]+)[,;]? ?")
 
 def _by_role(line: Line, roles: Roles, headings: tuple[str, ...]) -> dict[str, str]:
     cells: dict[str, str] = {}
-    if not line.filled[1:]:
+    if len(line.filled) <= 1:
         return {"layer": line.filled[0]}
     for index, cell in enumerate(line.cells):
         own = roles[index] if index < len(roles) else ()
@@ -47,7 +47,11 @@ def _by_role(line: Line, roles: Roles, headings: tuple[str, ...]) -> dict[str, s
             own = ("output",)
         elif shape and roles:
             raise NotUnderstood(f"what the column `{headings[index]}` holds is not known")
-        parts = [part.strip() for part in re.split(r"[/,](?![^(]*\))", cell)] if own[1:] else [cell]
+        parts = (
+            [part.strip() for part in re.split(r"[/,](?![^(]*\))", cell)]
+            if len(own) > 1
+            else [cell]
+        )
         for role, part in (
             zip(own or ("details",), parts, strict=False)
             if len(parts) <= len(own)

@@ -39,9 +39,9 @@ def add_entry(line: Context, given: Sizes | None) -> None:
         and (line.others or entry.skips)
         and not any(s.kind in (*MERGES, "max_unpool", "crop", "pad", "resize") for s in steps)
     ):
-        grows = steps[0].kind in ("conv_transpose", "upsample") and not entry.sources[1:]
+        grows = steps[0].kind in ("conv_transpose", "upsample") and len(entry.sources) <= 1
         steps.insert(len(steps) if grows else 0, Step("concat", hints={"guessed"}))
-    if line.torch and entry.input and steps and steps[0].kind != "dense" and line.shape[1:]:
+    if line.torch and entry.input and steps and steps[0].kind != "dense" and len(line.shape) > 1:
         add_hidden_functions(line, line.layout.claimed(entry.input))
     if not entry.repeat:
         raise NotUnderstood("it is repeated 0 times")
@@ -69,7 +69,7 @@ def _sizes_after(line: Context, step: Step, later: list[Step]) -> Sizes | None:
     ]
     if not (resizing and line.claim.sizes):
         return None if resizing else line.claim.sizes
-    if resizing[1:] or resizing[0].kind not in ("max_pool", "avg_pool"):
+    if len(resizing) > 1 or resizing[0].kind not in ("max_pool", "avg_pool"):
         return None
     pool = usual_window("max_pool", resizing[0].arguments, line.torch)
     return tuple(
@@ -86,12 +86,12 @@ def _step(line: Context, step: Step, claim: Claimed, round_: int) -> None:
             line.guess(f"the skip is joined by `{kind}`")
         named = (
             line.others
-            if line.entry.skips[1:] and not line.entry.sources
+            if len(line.entry.skips) > 1 and not line.entry.sources
             else [network.above, *line.others]
         )
         inputs = (
             named
-            if named[1:]
+            if len(named) > 1
             else [network.above, network.partner(line.entry, kind, claim.channels)]
         )
         own = {key: value for key, value in own.items() if key == "fit"} | (

@@ -127,7 +127,7 @@ def settle_numbers(entry: Entry, step: Step, rank: int) -> None:
     if (
         kind.startswith("conv")
         and "kernel" not in own
-        and (numbers[1:] or "filters" in own)
+        and (len(numbers) > 1 or "filters" in own)
         and numbers
         and min(numbers) < 12
     ):

@@ -44,7 +44,7 @@ def numbers_in(text: str) -> Any:
     if power := re.fullmatch(r"(\d+)\^([23])", text):
         return (int(power[1]),) * int(power[2])
     values = [float(n) if re.search("[.e]", n) else int(n) for n in re.findall(NUMBER, text)]
-    return tuple(values) if values[1:] else values[0]
+    return tuple(values) if len(values) > 1 else values[0]
 
 
 @dataclass

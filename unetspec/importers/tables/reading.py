@@ -48,7 +48,7 @@ def read_table(lines: list[Line]) -> Table:
         for at, line in enumerate(lines)
         if not line.outside and (own := header_roles(line.cells))
     }
-    rows = [at for at, line in enumerate(lines) if not line.outside and line.filled[1:]] or [
+    rows = [at for at, line in enumerate(lines) if not line.outside and len(line.filled) > 1] or [
         0,
         len(lines),
     ]
@@ -73,7 +73,7 @@ def read_table(lines: list[Line]) -> Table:
             elif (
                 at < first
                 or line.outside
-                or (not table.entries and not line.filled[1:] and TITLE.fullmatch(text))
+                or (not table.entries and len(line.filled) <= 1 and TITLE.fullmatch(text))
                 or re.match(r"(table|tab\.) ?\w{1,4}\b", text, re.IGNORECASE)
             ):
                 table.caption += f" {line.text}" * (at < first or not table.caption)
@@ -118,7 +118,7 @@ def _settled(roles: Roles, below: list[Line]) -> Roles:
             for line in below[:200]
             if len(line.cells) > index
             and line.cells[index]
-            and line.filled[1:]
+            and len(line.filled) > 1
             and not header_roles(line.cells)
         ]
         shapes = [shape.values for cell in cells if (shape := shape_of(cell))]
@@ -146,7 +146,11 @@ def _settled(roles: Roles, below: list[Line]) -> Roles:
 
 def _is_heading(line: Line, opens_table: bool) -> bool:
     text = line.filled[0]
-    if line.filled[1:] or len(text.split()) > 12 or re.match(r"tab(le|\.)", text, re.IGNORECASE):
+    if (
+        len(line.filled) > 1
+        or len(text.split()) > 12
+        or re.match(r"tab(le|\.)", text, re.IGNORECASE)
+    ):
         return False
     if opens_table or OWN_INPUT.fullmatch(text):
         return True

@@ -30,7 +30,7 @@ def _explained(line: Context, own: Arguments, rank: int, channels: int) -> Argum
     weighted = [
         step for step in line.entry.steps if step.kind in ("conv", "conv_transpose", "dense")
     ]
-    if not line.count or weighted[1:] or line.entry.repeat > 1:
+    if not line.count or len(weighted) > 1 or line.entry.repeat > 1:
         return None
     normed = any(
         (step.kind in FUSED_FAMILIES["norm"] and step.arguments.get("affine") != "false")
@@ -52,7 +52,7 @@ def add_dense(line: Context, step: Step, own: Arguments, claim: Claimed) -> None
         key: own[key] for key in own.keys() & {"bias"}
     }
     found = None
-    if line.shape[1:] and not claim.sizes:
+    if len(line.shape) > 1 and not claim.sizes:
         found = _explained(line, known, 0, line.shape[-1]) if prod(line.shape[:-1]) > 1 else None
         if not found and None in next(reversed(line.network.draft.inputs.values())):
             raise NotUnderstood("a dense layer needs the input's size; give it with --input")

@@ -40,7 +40,7 @@ class Call:
 
     def per_axis(self, key: str, default: Any = 1) -> tuple[Any, ...]:
         values = [*np.ravel(self.get(key) or default).tolist()]
-        return tuple(values if values[1:] else values * (self.x.ndim - 2))
+        return tuple(values if len(values) > 1 else values * (self.x.ndim - 2))
 
     def weights(self, *keys: str) -> dict[str, Any]:
         found = {key: self[key] for key in keys if self[key] is not None}

@@ -72,7 +72,7 @@ def size_label(bar: Bar) -> str:
         )
     return (
         f"{sizes[0]}{'²³'[len(sizes) - 2]}"
-        if sizes[1:] and len(set(sizes)) == 1
+        if len(sizes) > 1 and len(set(sizes)) == 1
         else shape_text(sizes)
     )
 
@@ -228,7 +228,7 @@ class Layout:
         top_is_taken = any(
             self.grid.cells[bar].level < b.level for pair in ends if target in pair for bar in pair
         )
-        if target.sign and not (detours[1:] or top_is_taken or target.name):
+        if target.sign and not (len(detours) > 1 or top_is_taken or target.name):
             return [
                 (start.right + 1, out),
                 (first, out),
