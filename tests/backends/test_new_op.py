@@ -69,7 +69,8 @@ class Neighbours(nn.Module):
         self.gain, self.distance = nn.Parameter(torch.ones(channels)), distance
 
     def forward(self, x: Tensor) -> Tensor:
-        further = F.pad(x, [-self.distance, self.distance] * (x.ndim - 2))
+        rank = x.ndim - 2
+        further = F.pad(x, [0, self.distance] * rank)[(..., *[slice(self.distance, None)] * rank)]
         return x + (further.movedim(1, -1) * self.gain).movedim(-1, 1)
 """
 
