@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import ndimage
+from scipy import ndimage, stats
 
 import unetspec
 from tests.support import TINY, array_ops, blobs, noise, save, spec
@@ -109,7 +109,7 @@ def test_rare_labels_are_oversampled(tmp_path):
 
 def test_a_patch_depends_only_on_its_number(tmp_path):
     drawn = Patches(tmp_path, [islands(60, 60)])
-    every, odd = (drawn.batch(numbers, jitters=False) for numbers in (range(6), range(1, 6, 2)))
+    every, odd = (drawn.batch(numbers) for numbers in (range(6), range(1, 6, 2)))
     assert np.array_equal(every.images[1::2], odd.images)
 
 
@@ -163,3 +163,12 @@ def test_wide_values_keep_their_contrast(tmp_path):
     drawn = Patches(tmp_path, [mask], images=[mask + 1e12], normalise="image", augment="false")
     images, targets = drawn.batch(range(4))
     assert np.array_equal(images > 0, targets["mask"])
+
+
+def test_noise_is_white_and_new_for_each_patch(tmp_path):
+    text = TINY + "train: {noise: 1, outputs: {mask: {target: image}}}"
+    images, targets = Patches(tmp_path, [islands(60, 60)], text).batch(range(200))
+    added = (images - targets["mask"])[..., 0]
+    for axis in range(3):
+        assert abs(np.corrcoef(added.ravel(), np.roll(added, 1, axis).ravel())[0, 1]) < 0.01
+    assert stats.kstest(added[0].ravel() / added.std(), "norm").pvalue > 0.01

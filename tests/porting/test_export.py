@@ -10,6 +10,7 @@ import unetspec
 from tests.porting.support import assert_close, outputs, round_trip
 from tests.random_specs import NORMS, Drawer
 from tests.support import EXACT, ROOT, TINY, noise, python, stored_model
+from unetspec.pipeline.intensity import Intensity
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 FORMATS = ("torch", "keras", "onnx")

@@ -209,15 +209,15 @@ def test_an_interrupted_job_leaves_no_output_and_zarr_resumes(
 ):
     source, out = tmp_path / "in.zarr", tmp_path / f"out{suffix}"
     write(source, image := noise(150, 190))
-    calls, scores = [], Job.scores
+    calls, start = [], Job.start
 
     def counted(self, *arguments):
         calls.append(self.plan.count)
         if len(calls) == 5:
             raise KeyboardInterrupt
-        return scores(self, *arguments)
+        return start(self, *arguments)
 
-    monkeypatch.setattr(Job, "scores", counted)
+    monkeypatch.setattr(Job, "start", counted)
     monkeypatch.setattr("unetspec.predict.predictor.CPU_BATCH_PIXELS", 1)
     with pytest.raises(KeyboardInterrupt):
         model.predict_files(source, out)

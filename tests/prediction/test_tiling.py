@@ -162,7 +162,7 @@ def test_the_planner_takes_the_least_work_inside_the_budget(tmp_path):
 def test_tiles_shrink_after_running_out_of_memory(tmp_path, monkeypatch):
     model, image = stored_model(tmp_path, TINY, None), noise(200, 150)
     expected, engine, sizes = model.predict(image), model._predictor({}).engine, []
-    run = engine.run
+    run = engine.forward
 
     def cramped(tiles):
         sizes.append(tiles.size)
@@ -170,6 +170,6 @@ def test_tiles_shrink_after_running_out_of_memory(tmp_path, monkeypatch):
             raise MemoryError
         return run(tiles)
 
-    monkeypatch.setattr(engine, "run", cramped)
+    monkeypatch.setattr(engine, "forward", cramped)
     assert difference(expected, model.predict(image)) < 1e-5
     assert sum(size > 6000 for size in sizes) <= 4

@@ -25,6 +25,8 @@ class OutputForm(NamedTuple):
     removable: bool  # `strip_heads` can give the logits whose activation is exactly `y`
     scale: float = 1.0  # never zero, but it may be negative
     offset: float = 0.0
+    # A softmax that still has all its channels, though padding or pooling has spoiled their sum.
+    was_softmax: bool = False
 
 
 LOGITS = OutputForm("none", removable=False)
@@ -38,7 +40,11 @@ def output_form(graph: Graph, output: str) -> OutputForm:
     forms = dict.fromkeys(graph.inputs, LOGITS)
     for node, op in graph.ops():
         sources = [forms.get(path, LOGITS) for path in value_inputs(node)]
-        form = _after(op.effect(), sources, _keeps_channel_count(inference.shapes, node))
+        keeps_channel_count = _keeps_channel_count(inference.shapes, node)
+        form = _after(op.effect(), sources, keeps_channel_count)
+        competed = all(own.activation == "softmax" or own.was_softmax for own in sources)
+        is_followed = op.effect().action != "activates" and form.activation == "sigmoid"
+        form = form._replace(was_softmax=competed and keeps_channel_count and is_followed)
         # `strip_heads` may have to copy a row, which would lose its weights.
         if form.removable and node.path in inference.shapes and weights_of(inference, node):
             form = form._replace(removable=False)

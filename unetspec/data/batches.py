@@ -112,4 +112,5 @@ class Batches:
             "matrix": np.array([draw.matrix for draw in draws], np.float32),
             "scalings": self._scalings[[draw.case for draw in draws]],
             "jitter": np.array([draw.jitter for draw in draws], np.float32),
+            "walk": np.array([draw.noise_walk for draw in draws], np.int64),
         }

@@ -10,7 +10,7 @@ import numpy as np
 
 from unetspec.data.dataset import Case, Dataset
 from unetspec.pipeline.arrays import Array, Region
-from unetspec.pipeline.augment import Augmentation, Jitter
+from unetspec.pipeline.augment import Augmentation, Jitter, NoiseTable
 from unetspec.pipeline.intensity import Intensity
 from unetspec.pipeline.padding import mirrored_span
 
@@ -23,6 +23,7 @@ class Draw(NamedTuple):
     centre: Array  # of the patch, in the window
     matrix: Array  # from the patch's axes to the window's
     jitter: Jitter
+    noise_walk: tuple[int, int]
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ class Sampler:
             window.append(mirrored_span(read, size))
         centre -= [part.start for part in window[-rank:]]
         jitter = self.augmentation.draw_jitter(self._deviations[index], random)
-        return Draw(index, tuple(window), centre, matrix, jitter)
+        return Draw(index, tuple(window), centre, matrix, jitter, NoiseTable.draw_walk(random))
 
     def _corner(self, case: Case, random: np.random.Generator) -> list[int]:
         """The first pixel that the output covers, before any warp."""

@@ -3,6 +3,7 @@
 from importlib.util import find_spec
 
 from unetspec.analysis.measures import Measures
+from unetspec.backends import has_emitter
 from unetspec.diagnostics import UsageError
 from unetspec.engines import choose_backend, open_engine, sees_gpu
 from unetspec.engines.base import Arrays, Placement, Runner
@@ -45,6 +46,9 @@ def _openvino_obstacle(measures: Measures, placement: Placement) -> str | None:
         return "is used on the CPU only"
     if placement.precision not in ("auto", "float32", cpu_precision()):
         return f"has no {placement.precision} on this processor"
+    for node, op in measures.graph.ops():
+        if not has_emitter(op, "onnx"):
+            return f"cannot run `{node.path}`, since `{op.kind}` has no ONNX emitter"
     # It lacks the first. On random specs, version 2026.5 got some uses of the others wrong.
     for node, op in measures.graph.ops():
         rank = measures.inference.shapes[node.path].rank

@@ -30,7 +30,6 @@ class ArrayOps(Protocol):
         """A short float32 vector that is the same at every step."""
 
     def zeros(self, shape: Sequence[int]) -> Tensor: ...
-    def normal(self, shape: Sequence[int]) -> Tensor: ...
     def cast(self, x: Tensor, to: ElementType) -> Tensor: ...
     def reshape(self, x: Tensor, shape: Sequence[int]) -> Tensor: ...
     def concat(self, parts: Sequence[Tensor], axis: int) -> Tensor: ...
@@ -75,9 +74,6 @@ class NumpyOps(ArrayOps):
 
     def zeros(self, shape: Sequence[int]) -> Tensor:
         return np.zeros(shape, np.float32)
-
-    def normal(self, shape: Sequence[int]) -> Tensor:
-        return np.random.default_rng(0).standard_normal(shape, np.float32)
 
     def cast(self, x: Tensor, to: ElementType) -> Tensor:
         return x.astype(np.intp if to == "index" else to, copy=False)

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ SMALL_TURN = np.radians(15)
 ZOOM, STRETCH = 1.25, 1.15
 ANISOTROPY = 2.0  # axes whose voxel sizes differ by more are not turned into each other
 JITTERED_SHARE, NOISY_SHARE = 0.6, 0.2
+SMALLEST_NOISE_TABLE = 2**16
 
 
 def sided_axes(cases: Sequence[Mapping[int, Array]], rank: int) -> list[int]:
@@ -44,6 +46,30 @@ class Jitter(NamedTuple):
     gain: Tensor
     shift: Tensor
     noise: Tensor  # its deviation
+
+
+class NoiseTable(NamedTuple):
+    """Gaussian noise that depends only on what the host drew, whatever the device or framework.
+
+    A patch walks through one table from a random start with a random odd stride, and so meets no
+    entry twice.
+    """
+
+    values: Tensor  # their count is a power of two
+    steps: Tensor  # 0, 1, 2… in the shape of a patch
+
+    @staticmethod
+    def of(shape: Sequence[int]) -> "NoiseTable":
+        count = max(2 ** prod(shape).bit_length(), SMALLEST_NOISE_TABLE)
+        values = np.random.default_rng(0).standard_normal(count, np.float32)
+        return NoiseTable(values, np.arange(prod(shape), dtype=np.int64).reshape(shape))
+
+    @staticmethod
+    def draw_walk(random: np.random.Generator) -> tuple[int, int]:
+        return int(random.integers(2**30)), 2 * int(random.integers(2**29)) + 1
+
+    def walk(self, xp: ArrayOps, start: Tensor, stride: Tensor) -> Tensor:
+        return xp.take(self.values, (start + stride * self.steps) & (self.values.shape[0] - 1), 0)
 
 
 @dataclass(frozen=True)
@@ -113,5 +139,5 @@ class Augmentation:
         return Jitter(gain, shift * deviation, noise * deviation)
 
 
-def jitter_intensity(xp: ArrayOps, images: Tensor, jitter: Jitter) -> Tensor:
-    return images * jitter.gain + jitter.shift + xp.normal(images.shape) * jitter.noise
+def jitter_intensity(images: Tensor, jitter: Jitter, noise: Tensor) -> Tensor:
+    return images * jitter.gain + jitter.shift + noise * jitter.noise

@@ -1,13 +1,13 @@
 """Turns what the host drew for a step into the network's input and targets, on the device."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from unetspec.pipeline.arrays import Array, ArrayOps, Tensor
-from unetspec.pipeline.augment import Jitter, jitter_intensity
+from unetspec.pipeline.augment import Jitter, NoiseTable, jitter_intensity
 from unetspec.pipeline.intensity import Scaling
 from unetspec.pipeline.label_values import IGNORED
 from unetspec.pipeline.warp import Windows, interpolate, nearest
@@ -18,6 +18,7 @@ from unetspec.pipeline.warp import Windows, interpolate, nearest
 #   the fields of `Windows`
 #   scalings  (batch, 1 + outputs, 2, channels)  the input's `Scaling`, then each output's
 #   jitter    (batch, 3, channels)               the fields of `Jitter`
+#   walk      (batch, 2)                         the start and stride in the `NoiseTable`
 Batch = Mapping[str, Tensor]
 POOL_KEYS = ("pixels", "classes")
 
@@ -43,11 +44,11 @@ class Truth(NamedTuple):
 class PatchCutter:
     input_grid: Sequence[Tensor]  # for each axis, positions relative to the patch's centre
     output_grids: Mapping[str, Sequence[Tensor]]
-    jitters: bool
+    noise: NoiseTable | None  # None if intensities are never changed
 
     @staticmethod
     def of(
-        patch: Sequence[int], under: Mapping[str, Sequence[Array]], jitters: bool
+        patch: Sequence[int], channels: int, under: Mapping[str, Sequence[Array]], jitters: bool
     ) -> "PatchCutter":
         """`under` has, for each output and axis, the patch's pixel under each of the output's."""
 
@@ -56,11 +57,13 @@ class PatchCutter:
             return [(index - (size - 1) / 2).astype(np.float32) for index, size in pairs]
 
         outputs = {name: grid(indices) for name, indices in under.items()}
-        return PatchCutter(grid([np.arange(size) for size in patch]), outputs, jitters)
+        noise = NoiseTable.of((*patch, channels)) if jitters else None
+        return PatchCutter(grid([np.arange(size) for size in patch]), outputs, noise)
 
     def on(self, xp: ArrayOps) -> "PatchCutter":
         outputs = {name: list(map(xp.upload, grid)) for name, grid in self.output_grids.items()}
-        return replace(self, input_grid=list(map(xp.upload, self.input_grid)), output_grids=outputs)
+        noise = NoiseTable(*map(xp.upload, self.noise)) if self.noise else None
+        return PatchCutter(list(map(xp.upload, self.input_grid)), outputs, noise)
 
     def cut(self, xp: ArrayOps, batch: Batch) -> tuple[Tensor, dict[str, Truth]]:
         def per_patch(values: Tensor) -> Tensor:
@@ -72,9 +75,11 @@ class PatchCutter:
             return Truth(xp, batch, grid, scaling)
 
         images = truth(self.input_grid, 0).image()
-        if self.jitters:
+        if self.noise is not None:
             jitter = Jitter(*[per_patch(batch["jitter"][:, field]) for field in range(3)])
-            images = jitter_intensity(xp, images, jitter)
+            walk = per_patch(batch["walk"])
+            noise = self.noise.walk(xp, walk[..., :1], walk[..., 1:])
+            images = jitter_intensity(images, jitter, noise)
         outputs = enumerate(self.output_grids.items(), start=1)
         return images, {name: truth(grid, index) for index, (name, grid) in outputs}
 

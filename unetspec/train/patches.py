@@ -100,4 +100,5 @@ def pixels_under(fitted: Fitted, patch: tuple[int, ...], output: str) -> list[Ar
 def make_step(fitted: Fitted, augmentation: Augmentation) -> TrainingStep:
     patch, jitters = augmentation.patch, augmentation.jitters or augmentation.noise > 0
     under = {name: pixels_under(fitted, patch, name) for name in fitted.tasks}
-    return TrainingStep(PatchCutter.of(patch, under, jitters), objectives(fitted))
+    cutter = PatchCutter.of(patch, fitted.dataset.channels, under, jitters)
+    return TrainingStep(cutter, objectives(fitted))

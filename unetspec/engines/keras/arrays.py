@@ -1,9 +1,7 @@
 """The pipeline's array operations on Keras tensors, whichever framework is under them."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
-import keras
 import numpy as np
 from keras import ops
 
@@ -12,9 +10,6 @@ from unetspec.pipeline.arrays import Array, ArrayOps, ElementType, Pending, Regi
 
 
 class KerasOps(ArrayOps):
-    def __init__(self, seed_generator: Any = None) -> None:
-        self.seed_generator = seed_generator
-
     def upload(self, array: Array) -> Tensor:
         return ops.convert_to_tensor(np.require(array, requirements=("C", "W")))
 
@@ -27,9 +22,6 @@ class KerasOps(ArrayOps):
 
     def zeros(self, shape: Sequence[int]) -> Tensor:
         return ops.zeros(tuple(shape), "float32")
-
-    def normal(self, shape: Sequence[int]) -> Tensor:
-        return keras.random.normal(tuple(shape), dtype="float32", seed=self.seed_generator)
 
     def cast(self, x: Tensor, to: ElementType) -> Tensor:
         return ops.cast(x, INDEX_TYPE if to == "index" else to)

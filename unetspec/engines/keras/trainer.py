@@ -21,8 +21,7 @@ class WithPipeline(keras.Model):  # type: ignore[misc]
     def __init__(self, engine: KerasEngine, step: TrainingStep) -> None:
         super().__init__(dtype="float32", autocast=False)
         self.network = engine.model
-        self.seed_generator = keras.random.SeedGenerator(0)
-        xp = KerasOps(self.seed_generator)
+        xp = KerasOps()
         step = step.on(xp)
 
         def network(images: Tensor) -> Mapping[str, Tensor]:
@@ -66,7 +65,7 @@ class KerasTrainer(Trainer):
                 optimiser = keras.optimizers.LossScaleOptimizer(optimiser)
             self.model.compile(optimiser)
             optimiser.build(self.model.trainable_variables)
-        layers = [*engine.model.layers, self.model]
+        layers = engine.model.layers
         self.generators = [
             layer.seed_generator.state for layer in layers if hasattr(layer, "seed_generator")
         ]

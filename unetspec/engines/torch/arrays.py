@@ -47,9 +47,6 @@ class TorchOps(ArrayOps):
     def zeros(self, shape: Sequence[int]) -> Tensor:
         return torch.zeros(shape, dtype=torch.float32, device=self.device)
 
-    def normal(self, shape: Sequence[int]) -> Tensor:
-        return torch.randn(shape, dtype=torch.float32, device=self.device)
-
     def cast(self, x: Tensor, to: ElementType) -> Tensor:
         return x.to(TYPES[to])
 

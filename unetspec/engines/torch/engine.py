@@ -48,7 +48,7 @@ class TorchEngine(Engine):
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
             self.model: nn.Module = run_source(generated.source).build_model()
-        self.model.to(self.target).eval()
+        self.model.to(self.target)
         self.tensors: dict[str, Tensor] = {}
         for node, _ in measures.graph.ops():
             for weight in weights_of(measures.inference, node):
@@ -61,6 +61,7 @@ class TorchEngine(Engine):
         if self.device == "cpu" and not placement.as_generated:
             self.layout = KeepingLayout(measures.graph)
             speed_up(self.model)
+        self.model.eval()
         self.xp = TorchOps(self.target)
         self.compiling = Compiling(self._infer, self.target)
 

@@ -21,6 +21,10 @@ SMALLEST_PROBABILITY = 1e-6
 PROBABILITY_ACTIVATIONS = ("sigmoid", "softmax", "log_softmax")
 
 
+def _is_independent(head: Head) -> bool:
+    return head.form.activation == "sigmoid" and not head.form.was_softmax
+
+
 class LabelTask(LearnedTask):
     needs_labels = True
     allows_jitter = True
@@ -39,7 +43,7 @@ class LabelTask(LearnedTask):
 
     @classmethod
     def channels_for(cls, head: Head, classes: int) -> int:
-        return classes - 1 if head.form.activation == "sigmoid" else classes
+        return classes - 1 if _is_independent(head) else classes
 
     @classmethod
     def is_one_logit(cls, head: Head, classes: int) -> bool:
@@ -77,7 +81,7 @@ class LabelTask(LearnedTask):
         """For an imported network: classes counted from 0, if the output looks like scores."""
         if head.form.activation not in (*PROBABILITY_ACTIVATIONS, "none"):
             return None
-        classes = head.channels + 1 if head.form.activation == "sigmoid" else max(head.channels, 2)
+        classes = head.channels + 1 if _is_independent(head) else max(head.channels, 2)
         if classes > MOST_CLASSES or cls.mismatch(head, classes):
             return None
         return cls.of(head, Labels(values=tuple(range(classes)), guessed=True))
