@@ -245,7 +245,7 @@ def test_a_deep_network_without_skips_passes_its_input_on_from_the_start(cells, 
             f"{conv}, repeat: 40, filters: 4, activation: relu{init}",
             f"{conv}, filters: 1, activation: sigmoid{init}",
         )
-        model = train(cells, tmp_path / str(len(init)), text, backend=backend, steps=60, patch=32)
+        model = train(cells, tmp_path / str(len(init)), text, backend=backend, steps=120, patch=32)
         return model.validation.dice["255"]
 
     assert dice("") > 0.7

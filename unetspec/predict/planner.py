@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from unetspec.analysis.cost import count_macs
 from unetspec.analysis.measures import Measures
 from unetspec.analysis.memory import activation_bytes
 from unetspec.analysis.shapes import Inference
@@ -21,9 +22,20 @@ from unetspec.reports.text import bytes_text
 
 Mode = Literal["auto", "exact", "blend"]
 MOST_VALUES = 2**31 - 1  # kernels index with 32 bits
-# On a CPU, getting a tile's memory from the system costs this share of computing the tile.
-FIRST_USE = 0.25
-SMALL_PIXELS = 2**20
+
+
+class Overheads(NamedTuple):
+    """What a plan costs besides its pixels, in multiply-accumulates that take as long."""
+
+    block: float  # of starting one
+    byte: float  # of a tile's memory, the first time that it is used
+    small_pixels: int  # an image up to this is not worth cutting
+
+
+# A CPU gets each new page from the system. A GPU waits for the first read and the last write.
+CPU_OVERHEADS = Overheads(block=1e9, byte=100, small_pixels=2**20)
+GPU_OVERHEADS = Overheads(block=1e11, byte=100, small_pixels=2**24)
+PIXEL_MACS = 1000  # for reading, scaling, decoding and writing one
 
 
 class Budget(NamedTuple):
@@ -95,6 +107,7 @@ class Planner:
         self.frames = cache(self._frames)
         self.tiling = cache(lambda padded=None: tiling(measures, padded))
         self.pixel_bytes = cache(self._pixel_bytes)
+        self.pixel_macs = cache(self._pixel_macs)
         self.pixel_values = cache(self._pixel_values)
 
     def _frames(self, sizes: tuple[int, ...]) -> tuple[Frame, ...] | None:
@@ -103,6 +116,10 @@ class Planner:
 
     def _pixel_bytes(self, padded: tuple[int, ...]) -> float:
         return self.costs.network * activation_bytes(self.costs.as_run.at(padded)) / prod(padded)
+
+    def _pixel_macs(self, padded: tuple[int, ...]) -> float:
+        sized = self.costs.as_run.at(padded)
+        return PIXEL_MACS + (count_macs(sized, sized.graph.nodes.values()) or 0) / prod(padded)
 
     def _pixel_values(self, padded: tuple[int, ...]) -> float:
         """Of the largest tensor."""
@@ -159,7 +176,8 @@ class Planner:
         """If nothing fits, the plan that needs the least memory."""
         stack, sizes = shape[: -self.rank], shape[-self.rank :]
         padded = tuple(frame.padded for frame in tiler.frames)
-        is_small = budget.device is not None or prod(padded) <= SMALL_PIXELS
+        overheads = CPU_OVERHEADS if budget.device is None else GPU_OVERHEADS
+        is_small = prod(padded) <= overheads.small_pixels
         for most_blocks in (1, None) if is_small else (None,):
             options = [_options(tiler, axis, size, most_blocks) for axis, size in enumerate(sizes)]
             work, pixels = (
@@ -185,7 +203,8 @@ class Planner:
             if enough.any():
                 fits = enough
                 break
-        effort = work + FIRST_USE * at_once * (budget.device is None) / prod(stack)
+        effort = work * self.pixel_macs(padded) + blocks * overheads.block
+        effort = effort + memory * overheads.byte / prod(stack)
         best = np.unravel_index(
             np.argmin(np.where(fits, effort, np.inf) if fits.any() else load), work.shape
         )

@@ -1,7 +1,7 @@
 """Runs generated PyTorch code."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -164,22 +164,22 @@ def to_numpy(tensor: Tensor) -> Array:
 @contextmanager
 def without_tf32() -> Iterator[None]:
     """GPUs would otherwise round float32 products to ten bits. No other flag is touched."""
-    cudnn: Any = torch.backends.cudnn
-    matmul: Any = torch.backends.cuda.matmul
-    before = {part: part.fp32_precision for part in (cudnn.conv, cudnn.rnn, matmul)}
-    # Only the older switches keep both of PyTorch's interfaces readable.
-    switches = [
-        own for own, part in ((cudnn, cudnn.conv), (matmul, matmul)) if before[part] == "tf32"
-    ]
-    for switch in switches:
-        switch.allow_tf32 = False
-    try:
+    backends: Any = torch.backends
+    cudnn, matmul = backends.cudnn, backends.cuda.matmul
+    parts = (cudnn.conv, cudnn.rnn, matmul, backends.mkldnn.matmul)
+    before = [part.fp32_precision for part in parts]
+    with ExitStack() as undo:
+        for part, precision in zip(parts, before, strict=True):
+            undo.callback(setattr, part, "fp32_precision", precision)
+        # PyTorch has two interfaces to these, and only setting the older keeps both readable.
+        if cudnn.conv.fp32_precision == "tf32":
+            undo.callback(setattr, cudnn, "allow_tf32", True)
+            cudnn.allow_tf32 = False
+        if matmul.fp32_precision == "tf32":
+            level = "medium" if backends.mkldnn.matmul.fp32_precision == "bf16" else "high"
+            undo.callback(torch.set_float32_matmul_precision, level)
+            torch.set_float32_matmul_precision("highest")
         yield
-    finally:
-        for switch in switches:
-            switch.allow_tf32 = True
-        for part, precision in before.items():
-            part.fp32_precision = precision
 
 
 def _device(name: str) -> torch.device:

@@ -39,13 +39,12 @@ class TorchTrainer(Trainer):
         }
         self.optimiser = torch.optim.AdamW(
             self.learned.values(),
-            self.rate,
             betas=base.ADAM_BETAS,
             eps=base.ADAM_EPSILON,
             weight_decay=base.WEIGHT_DECAY,
             fused=True,
-            capturable=self.xp.is_cuda,
         )
+        self.optimiser.param_groups[0]["lr"] = self.rate
         self.scaler = torch.GradScaler(self.device.type, enabled=engine.precision == "float16")
         self.compiling = Compiling(self._losses, self.device)
         self.update = self._launcher()
@@ -92,6 +91,8 @@ class TorchTrainer(Trainer):
         losses = self.compiling.run(self._gradients)
         self.scaler.unscale_(self.optimiser)
         torch.nn.utils.clip_grad_norm_(self.learned.values(), base.LARGEST_GRADIENT)
+        if self.xp.is_cuda:  # the fused kernel is the same either way, but PyTorch checks the flag
+            self.optimiser.param_groups[0]["capturable"] = torch.cuda.is_current_stream_capturing()
         self.scaler.step(self.optimiser)
         self.scaler.update()
         return losses
