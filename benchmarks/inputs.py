@@ -6,16 +6,19 @@ from pathlib import Path
 import numpy as np
 import zarr
 
+import unetspec
 from benchmarks.common import ROOT
 from tests.support import stored_model
 from unetspec.data.image import extent, grid
+from unetspec.store.record import Training
 
 
 def model(folder, name, width):
     text = (ROOT / "specs" / f"{name}.yaml").read_text("utf-8")
-    stored_model(
-        Path(folder), text, width=int(width), channels=1, classes=1 if name == "unet2d" else 2
-    )
+    params = {"width": int(width), "channels": 1, "classes": 1 if name == "unet2d" else 2}
+    patch = unetspec.loads(text)._compiled.measures().sized.sizes
+    training = Training(backend="torch", patch=patch, batch=1, flips=(), flags={})
+    stored_model(Path(folder), text, record={"training": training}, **params)
 
 
 def image(path, size):

@@ -8,10 +8,23 @@ from monai.inferers import sliding_window_inference
 from torch import nn
 from torch.nn.utils import fuse_conv_bn_eval
 
+import unetspec
 from unetspec.engines.openvino import import_openvino
+from unetspec.hardware import cpu_precision
 
 LAYOUTS = {2: torch.channels_last, 3: torch.channels_last_3d}
 PAPER_TILE, PAPER_MARGIN = (132, 132, 116), 44
+
+
+def fastest_type(device):
+    """A processor without bfloat16 instructions would only be slowed by it."""
+    return getattr(torch, cpu_precision()) if device == "cpu" else torch.bfloat16
+
+
+def windows_at_once(name, device):
+    if device == "cpu" or name == "unet3d":
+        return 1
+    return 32 if name == "unet2d" else 4
 
 
 def convolutions(rank, *widths, padding):
@@ -85,11 +98,14 @@ def nnunet3d():
 NETWORKS = {"unet2d": Unet2d, "unet3d": Unet3d, "nnunet3d": nnunet3d}
 
 
-def torch_step(name, shape, tuning, device):
+def torch_step(name, spec, shape, tuning, device):
     """`tuning` is plain, tuned or compiled. The batch is ready-made, so no loading is counted."""
     tuned = tuning != "plain"
     layout = LAYOUTS[len(shape) - 1] if tuned else torch.contiguous_format
-    model = NETWORKS[name]().to(device, memory_format=layout)
+    torch.backends.cudnn.benchmark = tuned
+    is_mixed = tuned and fastest_type(device) == torch.bfloat16
+    model = NETWORKS[name]() if name in NETWORKS else unetspec.loads(spec).build()
+    model = model.to(device, memory_format=layout)
     x = torch.randn(shape[0], 1, *shape[1:], device=device).to(memory_format=layout)
     optimiser = torch.optim.AdamW(model.parameters(), fused=tuned)
     mode = "reduce-overhead" if device == "cuda" else None
@@ -97,12 +113,12 @@ def torch_step(name, shape, tuning, device):
 
     def step():
         optimiser.zero_grad()
-        with torch.autocast(device, torch.bfloat16, enabled=tuned):
+        with torch.autocast(device, torch.bfloat16, enabled=is_mixed):
             y = run(x).float()
         loss = nn.functional.binary_cross_entropy_with_logits(y, torch.ones_like(y))
         loss.backward()
         optimiser.step()
-        return loss.item()
+        return loss.detach()
 
     return step
 
@@ -119,7 +135,9 @@ def keras_step(shape, tuned):
             )
         return x
 
-    keras.config.set_dtype_policy("mixed_bfloat16" if tuned else "float32")
+    keras.config.set_dtype_policy(
+        "mixed_bfloat16" if tuned and cpu_precision() == "bfloat16" else "float32"
+    )
     x = image = keras.Input((*shape[1:], 1))
     skips = []
     for width in (16, 32, 64, 128):
@@ -155,29 +173,28 @@ def predictor(name, tile, tuning, device):
         request = core.compile_model(core.read_model(file.getvalue()), "CPU").create_infer_request()
         return lambda x: torch.from_numpy(request.infer([x.numpy()], share_inputs=True)[0])
     layout = LAYOUTS[len(tile)]
-    model = model.to(torch.bfloat16, memory_format=layout)
+    torch.backends.cudnn.benchmark = True
+    model = model.to(dtype := fastest_type(device), memory_format=layout)
     run = torch.compile(model) if tuning == "compiled" else model
-    return lambda x: run(x.to(torch.bfloat16, memory_format=layout)).float()
+    return lambda x: run(x.to(dtype, memory_format=layout)).float()
 
 
 @torch.inference_mode()
 def predict(name, run, tile, source, target, device):
     """From file to file: in the paper's tiles for `unet3d`, and otherwise by MONAI's window."""
-    image = np.load(source).astype(np.float32)
+    image = torch.from_numpy(np.load(source)).to(device).float()
     image = (image - image.mean()) / image.std()
     if name != "unet3d":
-        logits = sliding_window_inference(
-            torch.from_numpy(image)[None, None].to(device), tile, 1, run, 0.25
-        )[0]
+        batch = windows_at_once(name, device)
+        logits = sliding_window_inference(image[None, None], tile, batch, run, 0.25)[0]
         np.save(
             target, (logits[0] > 0 if len(logits) == 1 else logits.argmax(0)).byte().cpu().numpy()
         )
         return
     steps = [size - 2 * PAPER_MARGIN for size in tile]
     spare = [-size % step for size, step in zip(image.shape, steps, strict=True)]
-    padded = torch.from_numpy(
-        np.pad(image, [(PAPER_MARGIN, PAPER_MARGIN + more) for more in spare], "reflect")
-    ).to(device)
+    borders = [side for more in spare[::-1] for side in (PAPER_MARGIN, PAPER_MARGIN + more)]
+    padded = nn.functional.pad(image[None], borders, "reflect")[0]
     labels = torch.empty(
         [size + more for size, more in zip(image.shape, spare, strict=True)],
         dtype=torch.uint8,

@@ -1,4 +1,4 @@
-"""Every command on the other bundled networks and on small inputs, beside a plain PyTorch loop."""
+"""The commands on small inputs; `predict` beside a plain PyTorch loop."""
 
 import sys
 from functools import partial
@@ -10,13 +10,6 @@ from benchmarks.common import unetspec as command
 from benchmarks.speed import timed
 
 FILES, SIDE = 1000, 64
-# Small sizes that each network takes.
-SIZES = {
-    "attention_unet3d": "48x48x48", "basic_unet3d": "48x48x48", "dual_decoder": "171x171",
-    "nnunet3d": "16x64x64", "pix2pix": "256x256", "resunet": "96x96", "segnet": "96x96",
-    "unet2015": "252x252", "unet3d": "100x100x100", "unet3plus": "64x64", "unetpp": "96x96",
-    "vnet": "32x32x32", "wave_unet": "16384",
-}  # fmt: skip
 
 
 def plain_folder(source, target):
@@ -89,73 +82,11 @@ def compiler(folder):
         print(f"{name}, commands: {rounded(whole)}; from Python: {rounded(inside)}", flush=True)
 
 
-def one_network(name, folder):
-    """A training step of two patches, and one prediction. The peer runs the generated code."""
-    import numpy as np
-    import torch
-
-    import unetspec
-
-    random, size = np.random.default_rng(0), tuple(map(int, SIZES[name].split("x")))
-    for kind, high in (("images", 256), ("labels", 2)):
-        Path(folder, kind).mkdir(exist_ok=True)
-        np.save(Path(folder, kind, "a.npy"), random.integers(0, high, size, np.uint8))
-    network = unetspec.load(name, channels=1, **({"out_channels": 1} if name == "pix2pix" else {}))
-    if name == "wave_unet":
-        network = unetspec.loads(
-            network.text
-            + "train: {outputs: {accompaniment: {target: image}, vocals: {target: image}}}"
-        )
-    options = {
-        "steps": 6,
-        "batch": 2,
-        "patch": size,
-        "validation": 0,
-        "overwrite": True,
-        "quiet": True,
-    }
-    model = network.train(folder, Path(folder, "model"), backend="torch", **options)
-    seconds = np.loadtxt(Path(folder, "model/history.csv"), delimiter=",", skiprows=1, usecols=1)
-    plain, x = (
-        model.build("torch").train().to(memory_format=torch.contiguous_format),
-        torch.randn(2, 1, *size),
-    )
-    optimiser = torch.optim.AdamW(plain.parameters())
-
-    def step():
-        optimiser.zero_grad()
-        result = plain(x)
-        sum(
-            y.mean() for y in (result.values() if isinstance(result, dict) else [result])
-        ).backward()
-        optimiser.step()
-
-    steps = {
-        "ours": float(np.median(np.diff(seconds)[1:])),
-        "plain": min(timed(step) for _ in range(2)),
-    }
-    with torch.inference_mode():
-        image = np.zeros(
-            plain.eval()(x[:1]).shape[2:] if name in ("unet2015", "unet3d") else size, np.uint8
-        )
-        runs = {
-            "ours": partial(timed, lambda: model.predict(image)),
-            "plain": partial(timed, lambda: plain(x[:1])),
-        }
-        print(f"{name}: step {rounded(steps)}; prediction {rounded(interleaved(runs, 3))}")
-
-
-def networks(folder):
-    for name in SIZES:
-        code = "from benchmarks.wide import *; one_network(*sys.argv[1:])"
-        print(run("-c", code, name, folder).output, end="", flush=True)
-
-
 def rounded(results):
     return ", ".join(f"{name} {seconds:.3g} s" for name, seconds in results.items())
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["files", "compiler", "networks"]:
+    for part in sys.argv[1:] or ["files", "compiler"]:
         with TemporaryDirectory() as name:
-            {"files": files, "compiler": compiler, "networks": networks}[part](Path(name))
+            {"files": files, "compiler": compiler}[part](Path(name))
