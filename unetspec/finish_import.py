@@ -1,6 +1,8 @@
 """Makes a model of an imported network, and checks it against a live original."""
 
+import warnings
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 import numpy as np
 from pydantic import ValidationError
@@ -11,6 +13,7 @@ from unetspec.diagnostics import UnetspecError, UsageError, shape_text
 from unetspec.engines import open_engine
 from unetspec.engines.base import REFERENCE, Array, Arrays
 from unetspec.heads import final_op, label_head
+from unetspec.importers.draft import InputRefused
 from unetspec.importers.networks import Imported
 from unetspec.ir.ops import Activation, LogSoftmax, Sigmoid, Softmax
 from unetspec.store.folder import StoredModel
@@ -80,30 +83,71 @@ def _labels(measures: Measures, given: Sequence[int] | str | None) -> Labels | N
 def check_against(
     model: StoredModel,
     orders: Sequence[Sequence[int]],
-    original: Callable[[Sequence[Array]], list[Array] | None],
+    original: Callable[[Sequence[Array]], list[Array]],
 ) -> None:
-    """`orders` transposes each of our outputs into the order of the original's values."""
+    """Compares at the traced size, and at a second one, since tracing can bake a size in.
+
+    `orders` transposes each of our outputs into the order of the original's values. `original`
+    raises InputRefused for a size that it does not take.
+    """
     measures = model.compiled.measures()
     engine = open_engine(measures, "torch", REFERENCE)
     engine.set_weights(model.weights)
 
     def both(inputs: Sequence[Array]) -> tuple[Arrays, Arrays]:
+        theirs = original(inputs)
         ours = {
             name: y.transpose(order).ravel()
             for (name, y), order in zip(engine.run(*inputs).items(), orders, strict=True)
         }
-        theirs = original(inputs) or ours.values()  # it may refuse the second size
+        if [y.size for y in theirs] != [y.size for y in ours.values()]:
+            raise _mismatch("in the size of its output", inputs[0].shape[1:-1])
         return {name: y.ravel() for name, y in zip(ours, theirs, strict=True)}, ours
 
-    nominal = tuple(size or 0 for size in measures.sized.sizes)
-    for sizes in dict.fromkeys([nominal, two_sizes(measures)[-1]]):
-        worst = max(
-            compare_outputs(measures.inference.at(sizes), both, np.random.default_rng(0)).values()
-        )
+    def compare(sizes: tuple[int, ...]) -> None:
+        found = compare_outputs(measures.inference.at(sizes), both, np.random.default_rng(0))
+        worst = max(found.values())
         if worst > 10 * TOLERANCE:
-            raise UnetspecError(
-                f"the traced network differs from the module by {worst:.1e} at "
-                f"{shape_text(sizes)}, so it was not imported; "
-                "the module may work in low precision, write into a view, or compute from "
-                "its input's size in a way that no row does"
-            )
+            raise _mismatch(f"by {worst:.1e}", sizes)
+
+    traced = tuple(size or 0 for size in measures.sized.sizes)
+    try:
+        compare(traced)
+    except InputRefused as error:
+        raise UnetspecError(
+            "the module fails on an input of the example's size, so the traced network "
+            f"could not be compared with it and was not imported: {error}"
+        ) from error
+    for sizes in _other_sizes(measures, traced):
+        with suppress(InputRefused):
+            compare(sizes)
+            return
+    if traced:
+        warnings.warn(
+            f"the traced network was compared with the module at {shape_text(traced)} only, "
+            "since no other size was found that both take",
+            stacklevel=3,
+        )
+
+
+def _mismatch(how: str, sizes: Sequence[int]) -> UnetspecError:
+    return UnetspecError(
+        f"the traced network differs from the module {how} at {shape_text(sizes)}, "
+        "so it was not imported; the module may work in low precision, write into a view, "
+        "or compute from its input's size in a way that no row does"
+    )
+
+
+def _other_sizes(measures: Measures, traced: tuple[int, ...]) -> list[tuple[int, ...]]:
+    """Sizes that the network takes: first awkward ones, then those that a strict module may."""
+    wanted = [two_sizes(measures)[-1]]
+    wanted += [tuple(n + step for n in traced) for step in (1, 2, 4, 8, 16, 32, 64)]
+    wanted += [tuple(max(n // 2, 1) for n in traced), tuple(2 * n for n in traced)]
+    # A module may fix some axes and leave others open.
+    for axis, n in enumerate(traced):
+        wanted.append((*traced[:axis], 2 * n, *traced[axis + 1 :]))
+    return [
+        sizes
+        for sizes in dict.fromkeys(wanted)
+        if sizes != traced and not measures.inference.at(sizes).failures
+    ]

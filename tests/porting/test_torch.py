@@ -212,3 +212,60 @@ def test_what_tracing_misses_is_caught_by_running_it():
 
     with pytest.raises(unetspec.UnetspecError, match="differs from the module"):
         unetspec.from_torch(Function(run), torch.randn(1, 2, 8, 8))
+
+
+def strict(function, accepts):
+    """A module that refuses every size but those that `accepts` takes."""
+
+    def run(self, x):
+        if not accepts(*x.shape[2:]):
+            raise NotImplementedError("not this size")
+        return function(self.conv(x))
+
+    return Function(run, conv=nn.Conv2d(1, 2, 3, padding=1))
+
+
+def multiples_of(step):
+    return lambda rows, columns: rows % step == 0 and columns % step == 0
+
+
+@pytest.mark.parametrize(
+    ("accepts", "size"),
+    [
+        (multiples_of(32), 32),
+        (multiples_of(14), 28),
+        (lambda rows, columns: rows == 32 and columns % 32 == 0, 32),
+    ],
+)
+def test_a_baked_size_is_caught_at_a_size_that_the_module_takes(accepts, size):
+    module = strict(lambda x: F.adaptive_avg_pool2d(x, 2), accepts)
+    with pytest.raises(unetspec.UnetspecError, match="differs from the module"):
+        unetspec.from_torch(module, torch.randn(1, 1, size, size))
+
+
+@pytest.mark.filterwarnings("error:the traced network")
+def test_a_module_that_takes_only_multiples_is_compared_at_another():
+    module = strict(F.relu, multiples_of(32))
+    assert_same(unetspec.from_torch(module, torch.randn(1, 1, 32, 32)), module, 1, 96, 32)
+
+
+def test_a_module_that_takes_one_size_imports_with_a_warning():
+    module = strict(F.relu, lambda rows, columns: (rows, columns) == (12, 20))
+    with pytest.warns(UserWarning, match="at 12×20 only") as caught:
+        unetspec.from_torch(module, torch.randn(1, 1, 12, 20))
+    assert caught[-1].filename == __file__
+
+
+def test_a_module_that_fails_at_the_traced_size_is_not_imported():
+    module = strict(F.relu, lambda *_: torch.compiler.is_exporting())
+    with pytest.raises(unetspec.UnetspecError, match=r"could not be compared.*not this size"):
+        unetspec.from_torch(module, torch.randn(1, 1, 8, 8))
+
+
+def test_an_output_of_another_size_is_reported_as_that():
+    module = Function(
+        lambda self, x: F.interpolate(self.conv(x), size=x.shape[2:], mode="nearest"),
+        conv=nn.Conv2d(1, 2, 3, stride=2, padding=1),
+    )
+    with pytest.raises(unetspec.UnetspecError, match="in the size of its output at 34×33"):
+        unetspec.from_torch(module, torch.randn(1, 1, 32, 32))

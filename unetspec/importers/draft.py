@@ -22,6 +22,10 @@ MOST_PROBLEMS_SHOWN = 100
 MALFORMED = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError)
 
 
+class InputRefused(Exception):
+    """The live original of an imported network does not take this input."""
+
+
 class Unsupported(Exception):
     """The source does something that no row can do exactly."""
 

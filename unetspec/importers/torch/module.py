@@ -16,7 +16,7 @@ from torch.utils import _pytree as trees
 
 from unetspec.diagnostics import UnetspecError, UsageError, shape_text
 from unetspec.importers.builder import Builder, tensors_in
-from unetspec.importers.draft import Array, ImportProblems, Unsupported, identifier
+from unetspec.importers.draft import Array, ImportProblems, InputRefused, Unsupported, identifier
 from unetspec.importers.tensors import Tensor
 from unetspec.importers.torch.operators import Call, operator_for
 
@@ -54,24 +54,18 @@ def examples_of(module: object, example: object) -> tuple[torch.Tensor, ...]:
     return tuple(x[:1].detach() for x in given)
 
 
-def run_module(
-    module: nn.Module, like: torch.Tensor, inputs: Sequence[Array]
-) -> list[Array] | None:
-    """Its outputs for channels-last inputs, or None if it does not take their size."""
+def run_module(module: nn.Module, like: torch.Tensor, inputs: Sequence[Array]) -> list[Array]:
+    """Its outputs for channels-last inputs. Raises InputRefused if it does not take them."""
+    tensors = [torch.tensor(x).movedim(-1, 1).contiguous().to(like) for x in inputs]
     exact = torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
-    with (
-        _in_inference(module),
-        torch.no_grad(),
-        exact,
-        suppress(RuntimeError, ValueError, AssertionError),
-    ):
-        result = module(*(torch.tensor(x).movedim(-1, 1).contiguous().to(like) for x in inputs))
-        return [
-            y.float().cpu().numpy()
-            for y in trees.tree_leaves(result)
-            if isinstance(y, torch.Tensor)
-        ]
-    return None
+    with _in_inference(module), torch.no_grad(), exact:
+        try:
+            result = module(*tensors)
+        except Exception as error:  # whatever the user's own code raises
+            cause = str(error).strip().partition("\n")[0]
+            raise InputRefused(cause or type(error).__name__) from error
+    outputs = [y for y in trees.tree_leaves(result) if isinstance(y, torch.Tensor)]
+    return [y.float().cpu().numpy() for y in outputs]
 
 
 def import_module(module: nn.Module, examples: tuple[torch.Tensor, ...]) -> Builder:
