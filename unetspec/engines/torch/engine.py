@@ -28,6 +28,7 @@ from unetspec.engines.torch.compiling import Compiling
 from unetspec.engines.torch.cpu import speed_up
 from unetspec.engines.torch.cpu_functions import KeepingLayout
 from unetspec.engines.torch.distributed import local_rank
+from unetspec.engines.torch.strided_pointwise import guard_strided_pointwise
 from unetspec.hardware import cpu_precision, gpu_precision_for
 
 CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
@@ -55,6 +56,8 @@ class TorchEngine(Engine):
                 if tensor.ndim in CHANNELS_LAST:
                     tensor.data = tensor.data.to(memory_format=CHANNELS_LAST[tensor.ndim])
         self.layout: AbstractContextManager[Any] = nullcontext()
+        if self.device == "cpu":
+            guard_strided_pointwise(self.model)
         if self.device == "cpu" and not placement.as_generated:
             self.layout = KeepingLayout(measures.graph)
             speed_up(self.model)
