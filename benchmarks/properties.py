@@ -5,6 +5,7 @@ import random
 import sys
 import traceback
 import warnings
+from argparse import ArgumentParser
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -16,11 +17,7 @@ from tempfile import TemporaryDirectory
 def parity(seed):
     from tests.differential import compare
 
-    try:
-        return ["agreed", *compare(seed)]
-    except AssertionError:
-        # Normalising near-constant values magnifies rounding by 1/sqrt(epsilon).
-        return ["agreed at epsilon 0.1", *compare(seed, epsilon=0.1)]
+    return ["agreed", *compare(seed)]
 
 
 def sizes(seed):
@@ -55,18 +52,34 @@ def attempt(test, seed):
         return ["FAILED"]
 
 
-def main():
+def run(test, seeds, processes):
+    """Counts the words that the test returns. A crash of a worker raises."""
+    with ProcessPoolExecutor(processes, get_context("spawn")) as pool:
+        results = pool.map(partial(attempt, test), seeds, chunksize=max(len(seeds) // 20, 1))
+        return Counter(word for words in results for word in words)
+
+
+def main(arguments=None):
+    tests = {test.__name__: test for test in DRAWS}
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="|".join(tests))
+    parser.add_argument("--seeds", nargs=2, type=int, metavar=("START", "STOP"))
+    parser.add_argument("--processes", type=int, default=2)
+    options = parser.parse_args(arguments)
+    for name in options.names:
+        if name not in tests:
+            parser.error(f"there is no test `{name}`")
+    if options.seeds and not range(*options.seeds):
+        parser.error("--seeds names no seed")
     os.environ["OMP_NUM_THREADS"] = "1"
-    for test, draws in DRAWS.items():
-        if test.__name__ in sys.argv[1:] or not sys.argv[1:]:
-            with ProcessPoolExecutor(2, get_context("spawn")) as pool:
-                results = pool.map(partial(attempt, test), range(draws), chunksize=draws // 20)
-                print(
-                    test.__name__,
-                    dict(Counter(word for words in results for word in words)),
-                    flush=True,
-                )
+    failures = 0
+    for name in options.names or tests:
+        seeds = range(*options.seeds) if options.seeds else range(DRAWS[tests[name]])
+        counts = run(tests[name], seeds, options.processes)
+        print(name, dict(counts), flush=True)
+        failures += counts["FAILED"]
+    return 1 if failures else 0
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())
