@@ -76,6 +76,15 @@ def _linear(op: ops.Linear, site: Site) -> Code:
     return emit_linear(op, site)
 
 
+def _skips_pixels(op: ops.Convolution | ops.Pool, rank: int) -> bool:
+    """Where a 3D window skips two pixels or more, TensorFlow's "same" pads by a negative amount.
+
+    That shifts the windows, on every CPU on which it does not use oneDNN.
+    """
+    windows = [op.window(axis) for axis in range(rank)]
+    return rank == 3 and any(window.stride > window.extent + 1 for window in windows)
+
+
 def convolution(op: ops.Convolution, site: Site, activation: str | None) -> Code:
     windows = [op.window(axis) for axis in range(site.rank)]
     transposed = isinstance(op, ops.ConvTranspose)
@@ -83,6 +92,7 @@ def convolution(op: ops.Convolution, site: Site, activation: str | None) -> Code
     same = op.padding == "same"
     # With a deep, strided 3D kernel, TensorFlow's own "same" corrupts the gradient on a CPU.
     unsafe = same and site.rank == 3 and windows[0].stride > 1 and windows[0].extent > 5
+    unsafe = unsafe or (same and _skips_pixels(op, site.rank))
     if isinstance(op, ops.ConvTranspose) and (unsafe or not isinstance(op.padding, str)):
         cut = _extend_and_cut(op, site)
     elif unsafe:
@@ -140,6 +150,8 @@ def _pool(op: ops.Pool, site: Site) -> Code:
             site.first(layer(site, "Pad", literal(sides), '"lowest"', part="pad"))
     else:
         kind = f"layers.AveragePooling{site.rank}D"
+        if same and _skips_pixels(op, site.rank):
+            kind = "AveragePooling3D"
         pad_first(site, sides)
         if any(overhang):
             geometry = site.each_axis(op.kernel), site.each_axis(op.step), literal(overhang)

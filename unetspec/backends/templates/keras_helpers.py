@@ -255,6 +255,16 @@ class MaxPooling3D(layers.MaxPooling3D):
 
 
 @keras.saving.register_keras_serializable(package="unetspec")
+class AveragePooling3D(layers.AveragePooling3D):
+    """Cuts off what no window reads, by which TensorFlow would shift the windows."""
+
+    def call(self, x: Any) -> Any:
+        axes = zip(spatial_size(x), self.pool_size, self.strides, strict=True)
+        read = (slice((n - 1) // s * s + k) for n, k, s in axes)
+        return super().call(x[(slice(None), *read)])
+
+
+@keras.saving.register_keras_serializable(package="unetspec")
 class CeilAveragePooling(layers.Layer):
     """Lets the last window hang over the end, and leaves that out of the count."""
 
