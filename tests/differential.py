@@ -2,9 +2,13 @@
 
 import numpy as np
 
-from tests.random_specs import NORMS, Drawer, compiled
+from tests.random_specs import Drawer, compiled
 from unetspec.analysis.cost import count_parameters, weight_shapes
-from unetspec.verify import TOLERANCE, both_engines, difference, random_weights, verify
+from unetspec.verify import TOLERANCE, both_engines, difference, op_cases, random_weights
+
+ILL_CONDITIONED = "ill-conditioned"
+TRIALS = 8
+LAST_BIT = 2.0**-23
 
 
 def other_size(measures, random):
@@ -17,17 +21,25 @@ def other_size(measures, random):
     return measures.sized.sizes
 
 
-def compare(seed, epsilon=1e-5):
-    """Raises AssertionError at the first disagreement. Returns the ops that it met."""
-    spec = compiled(
-        Drawer(seed).spec() | {"defaults": {norm: {"epsilon": epsilon} for norm in NORMS}}
-    )
-    measures = spec.checked()
+def compare(seed):
+    return compare_spec(Drawer(seed).spec(), seed)
+
+
+def compare_spec(spec, seed):
+    """Raises AssertionError at the first disagreement.
+
+    Returns the ops that it met, and ILL_CONDITIONED if some result agreed only to within its own
+    rounding.
+    """
+    measures = compiled(spec).checked()
     graph, random = measures.graph, np.random.default_rng(seed)
-    sizes = other_size(measures, random)
+    other = measures.inference.at(other_size(measures, random))
     weights = random_weights(measures, random)
-    result = verify(spec, sizes, weights, seed)
-    assert all(row.ok for row in result.rows), str(result)
+    excused = []
+
+    for case in op_cases(other, random):
+        engines = list(both_engines(case.measures, weights))
+        excused += assert_agree(engines, weights, case.inputs, case.cotangents)
 
     engines = list(both_engines(measures, weights))
     counts = count_parameters(measures.inference, graph.nodes.values())
@@ -40,31 +52,72 @@ def compare(seed, epsilon=1e-5):
             measures.inference
         )
 
-    sized = measures.sized
-    inputs = [
-        random.standard_normal((2, *sized.concrete(name)), np.float32) for name in graph.inputs
-    ]
-    cotangents = {
-        name: random.standard_normal((2, *sized.concrete(path)), np.float32)
-        for name, path in graph.outputs.items()
-    }
-    a, b = (engine.gradients(inputs, cotangents) for engine in engines)
+    def noise(sized, path):
+        return random.standard_normal((2, *sized.concrete(path)), np.float32)
 
-    # What a change in the last bit of the input does shows how ill-conditioned the draw is.
+    excused += assert_agree(engines, weights, [noise(other, name) for name in graph.inputs])
+    inputs = [noise(measures.sized, name) for name in graph.inputs]
+    cotangents = {name: noise(measures.sized, path) for name, path in graph.outputs.items()}
+    excused += assert_agree(engines, weights, inputs, cotangents)
+
+    met = {op.kind for _, op in graph.ops()}
+    return met | {ILL_CONDITIONED} if excused else met
+
+
+def assert_agree(engines, weights, inputs, cotangents=None):
+    """Each result agrees to TOLERANCE, or else to within the rounding that is measured in it.
+
+    Returns the names of those that needed the second test. Without cotangents it only runs.
+    """
+    # Gradients here have unit scale, so a far smaller one is only what cancellation left.
+    floor = 1 if cotangents else 1e-6
+    a, b = (_results(engine, inputs, cotangents) for engine in engines)
+    assert a.keys() == b.keys()
+    gaps = {name: difference(a[name], b[name], floor) for name in a}
+    suspects = [name for name in gaps if gaps[name] > TOLERANCE]
+    if not suspects:
+        return []
+    rounding = dict.fromkeys(suspects, 0.0)
+    for engine, first in zip(engines, (a, b), strict=True):
+        for again in _rounded_otherwise(engine, weights, inputs, cotangents):
+            for name in suspects:
+                moved = np.abs(again[name] - first[name]).max()
+                rounding[name] = max(rounding[name], moved / max(np.abs(a[name]).max(), floor))
+    for name in suspects:
+        message = f"{name} differs by {gaps[name]:.1e}, and its rounding is {rounding[name]:.1e}"
+        assert np.isfinite(gaps[name]) and gaps[name] <= TOLERANCE + 4 * rounding[name], message
+    return suspects
+
+
+def _rounded_otherwise(engine, weights, inputs, cotangents):
+    """The results of problems that are the same but for their last bits.
+
+    How far they scatter is the engine's own rounding. A wrong formula is wrong alike in all of
+    them, so it adds nothing to the scatter.
+    """
+    random = np.random.default_rng(0)
+
     def nudged(x):
-        return x * (1 + 1e-7 * random.standard_normal(x.shape)).astype(np.float32)
+        # One factor for the whole array keeps its ties and zeros, whose conventions are under test.
+        return x * np.float32(1 + LAST_BIT * random.integers(-4, 5))
 
-    c = engines[0].gradients([*map(nudged, inputs)], {n: nudged(x) for n, x in cotangents.items()})
+    for _ in range(TRIALS):
+        engine.set_weights({key: nudged(value) for key, value in weights.items()})
+        # A long sum of equal terms drifts in a way that last bits do not change, but a scale does.
+        yield _results(engine, [*map(nudged, inputs)], cotangents, random.uniform(1, 2))
+    engine.set_weights(weights)
+
+
+def _results(engine, inputs, cotangents, scale=1.0):
+    """Gradients are linear in the cotangents, so `scale` changes only their rounding."""
+    if cotangents is None:
+        return {f"output {name}": y for name, y in engine.run(*inputs).items()}
+    found = engine.gradients(inputs, {name: c * scale for name, c in cotangents.items()})
+    results = {}
     for name, cotangent in cotangents.items():
-        assert a.outputs[name].shape == cotangent.shape
-    for x, y, z in zip(*map(_arrays, (a, b, c)), strict=True):
-        assert difference(x, y, floor=1) <= TOLERANCE + 10 * difference(x, z, floor=1)
-    assert result.ok or max(difference(a.outputs[n], c.outputs[n]) for n in a.outputs) > 1e-6, str(
-        result
-    )
-    return {op.kind for _, op in graph.ops()}
-
-
-def _arrays(gradients):
-    by_key = {**gradients.outputs, **gradients.weights}
-    return [*gradients.inputs, *(by_key[key] for key in sorted(by_key))]
+        assert found.outputs[name].shape == cotangent.shape
+        results[f"output {name}"] = found.outputs[name]
+    by_input = dict(zip(engine.measures.graph.inputs, found.inputs, strict=True))
+    for name, gradient in (by_input | found.weights).items():
+        results[f"gradient of {name}"] = gradient / scale
+    return results

@@ -1,14 +1,15 @@
 """Shows that both backends compute the same function, op by op and as a whole."""
 
+import gc
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from math import prod
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from unetspec.analysis.compiled import Compiled
-from unetspec.analysis.cost import weights_of
+from unetspec.analysis.cost import weight_shapes, weights_of
 from unetspec.analysis.measures import Measures
 from unetspec.analysis.shapes import Sized, nominal_sizes
 from unetspec.analysis.valid_sizes import nearest_working
@@ -16,15 +17,17 @@ from unetspec.backends import BACKENDS
 from unetspec.diagnostics import UnetspecError, shape_text
 from unetspec.engines import open_engine
 from unetspec.engines.base import REFERENCE, Array, Arrays, Engine
-from unetspec.ir.graph import Graph
 from unetspec.ir.ops import ConvTranspose, Linear, MaxUnpool, Prelu
 from unetspec.passes import isolate_ops
 from unetspec.reports.text import aligned
 
 TOLERANCE = 1e-4
 SMALL_SIZE = {1: 128, 2: 32, 3: 16}
-BATCH = 2
 MOST_WEIGHED = 20_000  # positions
+LARGE = 2**24  # values, from which an extra copy costs noticeable memory
+COMPARED_AT_ONCE = 2**20  # values
+
+Result = TypeVar("Result")
 
 
 class Difference(NamedTuple):
@@ -38,6 +41,14 @@ class Difference(NamedTuple):
     @property
     def ok(self) -> bool:
         return self.output <= TOLERANCE and (self.gradient or 0) <= TOLERANCE
+
+
+class OpCase(NamedTuple):
+    """Some ops cut out of a network, and a batch to differentiate them on."""
+
+    measures: Measures
+    inputs: list[Array]
+    cotangents: dict[str, Array]
 
 
 @dataclass(frozen=True)
@@ -82,7 +93,7 @@ def verify(
     sizes = small_size(measures) if sizes is None else sizes
     sized = measures.inference.at(sizes)
     weights = weights or random_weights(measures, random)
-    rows = [row for graph in isolate_ops(sized) for row in _each_op(graph, weights, random)]
+    rows = _each_op(sized, weights, random)
     return Verification(sizes, rows, _whole_network(measures, sized, weights, random))
 
 
@@ -134,25 +145,59 @@ def random_weights(measures: Measures, random: np.random.Generator) -> dict[str,
     return weights
 
 
-def with_flat_regions(shape: Sequence[int], random: np.random.Generator) -> Array:
-    """Noise with exact zeros and ties, where gradients are a matter of convention."""
-    values = random.standard_normal((BATCH, *shape), np.float32)
-    values[0] = np.round(values[0])
-    values[0, : shape[0] // 2] = 0
-    return values
+def op_cases(sized: Sized, random: np.random.Generator) -> Iterator[OpCase]:
+    """Every op meets two images: one with flat regions, and one of plain noise."""
+    for graph in isolate_ops(sized):
+        measures = Measures(graph, nominal_sizes(graph))
+        values = sum(
+            prod(measures.sized.concrete(path)) for path in (*graph.inputs, *graph.outputs)
+        )
+        if values > LARGE:
+            # Differentiating holds about ten copies of an op's result, so the images take turns.
+            yield _op_case(measures, random, batch=1, flat=True)
+            yield _op_case(measures, random, batch=1, flat=False)
+        else:
+            yield _op_case(measures, random, batch=2, flat=True)
+
+
+def _op_case(measures: Measures, random: np.random.Generator, batch: int, flat: bool) -> OpCase:
+    graph, shape_of = measures.graph, measures.sized.concrete
+    inputs = [random.standard_normal((batch, *shape_of(name)), np.float32) for name in graph.inputs]
+    if flat:
+        for x in inputs:
+            _add_flat_regions(x[0])
+    cotangents = {path: _cotangent((batch, *shape_of(path)), random) for path in graph.outputs}
+    return OpCase(measures, inputs, cotangents)
+
+
+def _add_flat_regions(image: Array) -> None:
+    """Makes exact zeros and ties, where gradients are a matter of convention."""
+    np.round(image, out=image)
+    image[: len(image) // 2] = 0
 
 
 def _cotangent(shape: Sequence[int], random: np.random.Generator) -> Array:
     """Sparse on a large image, where a weight's gradient would else be mostly a test of summing."""
-    positions = (BATCH, *shape[:-1], 1)
+    positions = (*shape[:-1], 1)
     weighed = random.random(positions) < MOST_WEIGHED / prod(positions)
-    return np.asarray(random.standard_normal((BATCH, *shape), np.float32) * weighed)
+    values = random.standard_normal(tuple(shape), np.float32)
+    values *= weighed
+    return values
 
 
 def difference(a: Array, b: Array, floor: float = 1e-6) -> float:
-    if a.shape != b.shape or not (np.isfinite(a).all() and np.isfinite(b).all()):
+    """The largest difference, relative to the largest value of `a` or to `floor`."""
+    if a.shape != b.shape:
         return float("inf")
-    return float(np.abs(a - b).max() / max(np.abs(a).max(), floor))
+    gap, largest = 0.0, floor
+    # In pieces, so that no temporary array is as large as the operands.
+    pieces = np.nditer([a, b], ["external_loop", "buffered"], buffersize=COMPARED_AT_ONCE)
+    for x, y in pieces:
+        if not (np.isfinite(x).all() and np.isfinite(y).all()):
+            return float("inf")
+        gap = max(gap, float(np.abs(x - y).max()))
+        largest = max(largest, float(np.abs(x).max()))
+    return gap / largest
 
 
 def both_engines(measures: Measures, weights: Arrays) -> Iterator[Engine]:
@@ -162,12 +207,40 @@ def both_engines(measures: Measures, weights: Arrays) -> Iterator[Engine]:
         yield engine
 
 
-def _each_op(graph: Graph, weights: Arrays, random: np.random.Generator) -> Iterator[Difference]:
+def _on_each_backend(
+    measures: Measures, weights: Arrays, job: Callable[[Engine], Result]
+) -> tuple[Result, Result]:
+    """Runs a job in PyTorch and then in Keras, with one copy of the network open at a time."""
+    is_large = sum(map(prod, weight_shapes(measures.inference).values())) > LARGE // 4
+    results = []
+    for backend in BACKENDS:
+        engine = open_engine(measures, backend, REFERENCE)
+        engine.set_weights(weights)
+        results.append(job(engine))
+        del engine
+        if is_large:
+            gc.collect()  # a model's reference cycles keep its weights alive
+    return results[0], results[1]
+
+
+def _each_op(sized: Sized, weights: Arrays, random: np.random.Generator) -> list[Difference]:
     """Each op gets the same inputs on both backends, so that rounding cannot build up."""
-    measures = Measures(graph, nominal_sizes(graph))
-    inputs = [with_flat_regions(measures.sized.concrete(name), random) for name in graph.inputs]
-    cotangents = {path: _cotangent(measures.sized.concrete(path), random) for path in graph.outputs}
-    a, b = (engine.gradients(inputs, cotangents) for engine in both_engines(measures, weights))
+    worst: dict[str, Difference] = {}
+    for case in op_cases(sized, random):
+        for row in _compare_ops(case, weights):
+            earlier = worst.get(row.path, row)
+            worst[row.path] = row._replace(
+                output=max(row.output, earlier.output),
+                gradient=max(row.gradient or 0.0, earlier.gradient or 0.0),
+            )
+    return list(worst.values())
+
+
+def _compare_ops(case: OpCase, weights: Arrays) -> Iterator[Difference]:
+    measures, graph = case.measures, case.measures.graph
+    a, b = _on_each_backend(
+        measures, weights, lambda engine: engine.gradients(case.inputs, case.cotangents)
+    )
     by_input = dict(zip(graph.inputs, zip(a.inputs, b.inputs, strict=True), strict=True))
     for node, op in graph.ops():
         keys = (f"{node.path}.{weight.name}" for weight in weights_of(measures.inference, node))
@@ -184,8 +257,11 @@ def _whole_network(
     measures: Measures, sized: Sized, weights: Arrays, random: np.random.Generator
 ) -> list[Difference]:
     """The very source that `generate` writes."""
-    engines = list(both_engines(measures, weights))
-    found = compare_outputs(sized, lambda x: (engines[0].run(*x), engines[1].run(*x)), random)
+
+    def both(inputs: Sequence[Array]) -> tuple[Arrays, Arrays]:
+        return _on_each_backend(measures, weights, lambda engine: engine.run(*inputs))
+
+    found = compare_outputs(sized, both, random)
     return [Difference(name, "whole network", value) for name, value in found.items()]
 
 

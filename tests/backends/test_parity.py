@@ -3,15 +3,53 @@ import pytest
 import torch
 
 import unetspec
-from tests.differential import compare
+from tests.differential import ILL_CONDITIONED, compare, compare_spec
 from tests.support import TINY, engine_for, noise, spec, stored_model
-from unetspec.verify import both_engines, difference, random_weights
+from unetspec.passes import isolate_ops
+from unetspec.verify import both_engines, difference, op_cases, random_weights
 
 
 @pytest.mark.filterwarnings("ignore:You are using a softmax")
 @pytest.mark.parametrize("seed", range(1000, 1040))
 def test_random_specs(seed):
     assert compare(seed)
+
+
+def chain(shape, *rows):
+    return {"name": "chain", "inputs": {"image": shape}, "layers": list(rows)}
+
+
+CONV = {"op": "conv", "filters": 4, "kernel": 1}
+# The bias's gradient is a sum of 72,000 terms, which are the same all over an image.
+LONG_SUM = chain([30, 40, 30, 2], CONV, {"op": "global_avg_pool"}, {"op": "rescale", "factor": 9})
+NORMALISED_CONSTANT = chain(
+    [7, 9, 2],
+    {"op": "global_avg_pool", "keep_axes": True},
+    {"op": "resize", "like": "image", "mode": "linear"},
+    {"op": "instance_norm", "affine": False},
+)
+
+
+@pytest.mark.parametrize("draw", [LONG_SUM, NORMALISED_CONSTANT])
+def test_rounding_is_not_taken_for_a_disagreement(draw):
+    assert compare_spec(draw, seed=0) >= {"global_avg_pool", ILL_CONDITIONED}
+
+
+@pytest.mark.parametrize("draw", [chain([9, 9, 9, 2], CONV), LONG_SUM])
+def test_a_gradient_that_is_a_hundredth_off_is_not_taken_for_rounding(draw, monkeypatch):
+    def forward(self, x):
+        bias = self.bias + (self.bias - self.bias.detach()) / 100
+        return self._conv_forward(x, self.weight, bias)
+
+    monkeypatch.setattr(torch.nn.Conv3d, "forward", forward)
+    with pytest.raises(AssertionError, match=r"gradient of .*bias differs"):
+        compare_spec(draw, seed=0)
+
+
+def test_another_convention_at_a_tie_is_not_taken_for_rounding(monkeypatch):
+    monkeypatch.setattr(torch.nn.functional, "relu", lambda x, **_: torch.where(x >= 0, x, 0))
+    with pytest.raises(AssertionError, match=r"gradient of .* differs"):
+        compare_spec(chain([9, 9, 2], {"op": "relu"}), seed=0)
 
 
 @pytest.mark.parametrize(
@@ -34,6 +72,45 @@ def test_a_large_network_is_verified_a_few_ops_at_a_time(monkeypatch):
     monkeypatch.setattr("unetspec.passes.isolate.VALUES_AT_ONCE", 30_000)
     result = network.verify()
     assert result.ok and [row.path for row in result.rows] == list(network._compiled.graph.nodes)
+
+
+def test_weights_count_towards_the_ops_that_are_verified_at_once(monkeypatch):
+    monkeypatch.setattr("unetspec.passes.isolate.VALUES_AT_ONCE", 15_000)
+    text = spec("op: dense, units: 100, repeat: 3", shape="[100]")
+    sized = unetspec.loads(text)._compiled.checked().sized
+    assert [len(graph.outputs) for graph in isolate_ops(sized)] == [1, 1, 1]
+
+
+def test_a_large_convolution_is_verified_on_a_slab_with_the_same_ends(monkeypatch):
+    monkeypatch.setattr("unetspec.passes.isolate.VALUES_AT_ONCE", 1000)
+    row = "op: conv, filters: 2, kernel: 3, stride: 3, padding: same"
+    network = unetspec.loads(spec(row, shape="[101, 9, 9, 2]"))
+    (graph,) = isolate_ops(network._compiled.checked().sized)
+    assert [one.shape for one in graph.inputs.values()] == [(14, 9, 9, 2)]
+    assert network.verify([101, 9, 9]).ok
+
+
+def test_a_large_op_meets_both_images_one_at_a_time(monkeypatch):
+    monkeypatch.setattr("unetspec.verify.LARGE", 100)
+    network = unetspec.loads(spec("name: r, op: relu", shape="[8, 8, 2]"))
+    cases = op_cases(network._compiled.checked().sized, np.random.default_rng(0))
+    flat, plain = (case.inputs[0] for case in cases)
+    assert len(flat) == len(plain) == 1 and not flat.all() and plain.all()
+    assert network.verify().ok
+    # This differs only at zero, which only the first image has.
+    monkeypatch.setattr(torch.nn.functional, "relu", lambda x, **_: torch.where(x >= 0, x, 0))
+    assert [(row.path, row.ok) for row in network.verify().rows] == [("r", False)]
+
+
+def test_a_difference_is_found_in_any_piece_and_any_layout(monkeypatch):
+    monkeypatch.setattr("unetspec.verify.COMPARED_AT_ONCE", 4)
+    a = np.arange(21, dtype=np.float32).reshape(3, 7)
+    b = np.asfortranarray(a)
+    assert difference(a, b) == 0
+    b[0, 5] += 2
+    assert difference(a, b) == pytest.approx(0.1)
+    b[2, 6] = np.nan
+    assert difference(a, b) == np.inf
 
 
 def test_training_mode_agrees():
