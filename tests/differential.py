@@ -8,7 +8,7 @@ from unetspec.verify import TOLERANCE, both_engines, difference, op_cases, rando
 
 ILL_CONDITIONED = "ill-conditioned"
 TRIALS = 8
-LAST_BIT = 2.0**-23
+NUDGE = 1e-3  # a long sum of equal terms drifts alike until more than their last bits change
 
 
 def other_size(measures, random):
@@ -73,39 +73,43 @@ def assert_agree(engines, weights, inputs, cotangents=None):
     floor = 1 if cotangents else 1e-6
     a, b = (_results(engine, inputs, cotangents) for engine in engines)
     assert a.keys() == b.keys()
+    assert all(a[name].shape == b[name].shape for name in a)
     gaps = {name: difference(a[name], b[name], floor) for name in a}
     suspects = [name for name in gaps if gaps[name] > TOLERANCE]
     if not suspects:
         return []
-    rounding = dict.fromkeys(suspects, 0.0)
-    for engine, first in zip(engines, (a, b), strict=True):
-        for again in _rounded_otherwise(engine, weights, inputs, cotangents):
-            for name in suspects:
-                moved = np.abs(again[name] - first[name]).max()
-                rounding[name] = max(rounding[name], moved / max(np.abs(a[name]).max(), floor))
+    scatter = dict.fromkeys(suspects, 0.0)
+    for x, y in _nearby_results(engines, weights, inputs, cotangents):
+        for name in suspects:
+            moved = np.abs((x[name] - y[name]) - (a[name] - b[name]))
+            scatter[name] = np.maximum(scatter[name], moved)
     for name in suspects:
-        message = f"{name} differs by {gaps[name]:.1e}, and its rounding is {rounding[name]:.1e}"
-        assert np.isfinite(gaps[name]) and gaps[name] <= TOLERANCE + 4 * rounding[name], message
+        allowed = TOLERANCE * max(np.abs(a[name]).max(), floor) + 4 * scatter[name]
+        is_rounding = np.all(np.abs(a[name] - b[name]) <= allowed)
+        assert np.isfinite(gaps[name]) and is_rounding, f"{name} differs by {gaps[name]:.1e}"
     return suspects
 
 
-def _rounded_otherwise(engine, weights, inputs, cotangents):
-    """The results of problems that are the same but for their last bits.
+def _nearby_results(engines, weights, inputs, cotangents):
+    """Both engines' results for problems that are slightly different.
 
-    How far they scatter is the engine's own rounding. A wrong formula is wrong alike in all of
-    them, so it adds nothing to the scatter.
+    A gap that comes from rounding is drawn anew in each, so it scatters by about its own size.
+    A gap that comes from a wrong formula stays as it is.
     """
     random = np.random.default_rng(0)
 
     def nudged(x):
         # One factor for the whole array keeps its ties and zeros, whose conventions are under test.
-        return x * np.float32(1 + LAST_BIT * random.integers(-4, 5))
+        return x * np.float32(1 + random.uniform(-NUDGE, NUDGE))
 
     for _ in range(TRIALS):
-        engine.set_weights({key: nudged(value) for key, value in weights.items()})
-        # A long sum of equal terms drifts in a way that last bits do not change, but a scale does.
-        yield _results(engine, [*map(nudged, inputs)], cotangents, random.uniform(1, 2))
-    engine.set_weights(weights)
+        own_weights = {key: nudged(value) for key, value in weights.items()}
+        own_inputs, scale = [nudged(x) for x in inputs], random.uniform(1, 2)
+        for engine in engines:
+            engine.set_weights(own_weights)
+        yield [_results(engine, own_inputs, cotangents, scale) for engine in engines]
+    for engine in engines:
+        engine.set_weights(weights)
 
 
 def _results(engine, inputs, cotangents, scale=1.0):

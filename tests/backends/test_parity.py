@@ -10,7 +10,7 @@ from unetspec.verify import both_engines, difference, op_cases, random_weights
 
 
 @pytest.mark.filterwarnings("ignore:You are using a softmax")
-@pytest.mark.parametrize("seed", range(1000, 1040))
+@pytest.mark.parametrize("seed", [938, *range(1000, 1040)])
 def test_random_specs(seed):
     assert compare(seed)
 
