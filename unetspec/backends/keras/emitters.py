@@ -74,6 +74,15 @@ def _dense(op: ops.Dense, site: Site) -> Code:
     return layer(site, "layers.Dense", site.argument("units"), **options)
 
 
+def _skips_pixels(op: ops.Convolution | ops.Pool, rank: int) -> bool:
+    """Where a 3D window skips two pixels or more, TensorFlow's "same" pads by a negative amount.
+
+    That shifts the windows, on every CPU on which it does not use oneDNN.
+    """
+    windows = [op.window(axis) for axis in range(rank)]
+    return rank == 3 and any(window.stride > window.extent + 1 for window in windows)
+
+
 @keras_emitter(ops.Conv, ops.ConvTranspose, weights=LINEAR_WEIGHTS, takes_activation=True)
 def _convolution(op: ops.Conv | ops.ConvTranspose, site: Site) -> Code:
     activation = site.activation
@@ -83,6 +92,7 @@ def _convolution(op: ops.Conv | ops.ConvTranspose, site: Site) -> Code:
     same = op.padding == "same"
     # With a deep, strided 3D kernel, TensorFlow's own "same" corrupts the gradient on a CPU.
     unsafe = same and site.rank == 3 and windows[0].stride > 1 and windows[0].extent > 5
+    unsafe = unsafe or (same and _skips_pixels(op, site.rank))
     if isinstance(op, ops.ConvTranspose) and (unsafe or not isinstance(op.padding, str)):
         cut = _extend_and_cut(op, site)
     elif unsafe:
@@ -158,6 +168,8 @@ def _avg_pool(op: ops.AvgPool, site: Site) -> Code:
     if any(overhang):
         geometry = site.each_axis(op.kernel), site.each_axis(op.step), literal(overhang)
         return layer(site, "CeilAveragePooling", *geometry)
+    if op.padding == "same" and _skips_pixels(op, site.rank):
+        return pool_layer(op, site, "AveragePooling3D")
     return pool_layer(op, site, f"layers.AveragePooling{site.rank}D")
 
 
