@@ -18,7 +18,7 @@ from typing import NamedTuple
 import torch
 import torch.nn.functional as F
 
-from unetspec.engines.shallow import is_shallow
+from unetspec.engines.onednn import breaks_bfloat16_gradient
 
 TOLERANCES = {"float32": 1e-3, "bfloat16": 0.05}
 SECONDS_TO_HANG = 5
@@ -69,7 +69,7 @@ class Geometry(NamedTuple):
         if max(self.kernel) == 1 and max(self.stride) > 1:
             return True
         if precision == "bfloat16" and len(self.size) == 3:
-            return is_shallow(self.size, self.kernel, self.dilation)
+            return breaks_bfloat16_gradient(self.size, self.kernel, self.dilation)
         return False
 
 

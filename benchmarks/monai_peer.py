@@ -75,7 +75,7 @@ def main(name, folder, minutes):
     loss = losses.DiceCELoss(to_onehot_y=True, softmax=True, batch=True)
 
     def logits(x):
-        with torch.autocast("cpu", torch.bfloat16):
+        with torch.autocast("cpu", torch.bfloat16, enabled=cpu_precision() == "bfloat16"):
             return model(x.contiguous(memory_format=layout)).float()
 
     start = time.perf_counter()

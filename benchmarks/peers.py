@@ -1,5 +1,6 @@
 """The networks and loops that an expert would write by hand, plain and tuned."""
 
+import os
 from itertools import pairwise, product
 
 import numpy as np
@@ -125,6 +126,8 @@ def torch_step(name, spec, shape, tuning, device):
 
 def keras_step(shape, tuned):
     """Of `unet2d`."""
+    if tuned:
+        os.environ["TF_ENABLE_ONEDNN_OPTS"] = "1"
     import keras
     from keras import layers
 

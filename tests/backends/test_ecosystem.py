@@ -42,7 +42,7 @@ def test_trains_under_autocast_and_distributed_data_parallel(
     model_and_input, tmp_path, monkeypatch
 ):
     # Generated code has none of the engine's guards against oneDNN's bfloat16 gradients of 3D
-    # kernels (engines/shallow.py), and `helpers` has convolutions that those guards catch.
+    # kernels (engines/onednn.py), and `helpers` has convolutions that those guards catch.
     monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
     model, x = model_and_input
     torch.distributed.init_process_group("gloo", f"file://{tmp_path}/store", rank=0, world_size=1)

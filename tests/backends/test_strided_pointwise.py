@@ -5,7 +5,7 @@ import torch
 from torch import nn
 
 from tests.support import ROOT, python
-from unetspec.engines.torch.strided_pointwise import guard_strided_pointwise
+from unetspec.engines.torch.cpu import guard_strided_pointwise
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from tests.support import EXACT, TINY, noise
 from unetspec.engines import open_engine
 from unetspec.engines.base import REFERENCE, Placement
 from unetspec.engines.torch import compiling
-from unetspec.engines.torch.cpu import TRANSPOSED, CpuDropout, SubpixelConvTranspose
+from unetspec.engines.torch.cpu_layers import TRANSPOSED, CpuDropout, SubpixelConvTranspose
 from unetspec.verify import difference, random_weights, small_size
 
 

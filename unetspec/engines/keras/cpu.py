@@ -7,7 +7,8 @@ import tensorflow as tf
 from keras import layers, ops
 
 from unetspec.engines.masks import SHIFTS, long_mask
-from unetspec.engines.shallow import is_shallow
+from unetspec.engines.onednn import breaks_bfloat16_gradient
+from unetspec.hardware import cpu_precision
 
 
 class FusedBatchNormalization(layers.BatchNormalization):  # type: ignore[misc]
@@ -45,12 +46,16 @@ class CpuDropout(layers.Dropout):  # type: ignore[misc]
         return inputs * tf.reshape(tf.slice(masks, [start], [values]), inputs.shape)
 
 
-class Float32WhenShallow(layers.Layer):  # type: ignore[misc]
+class Float32WhereUnsound(layers.Layer):  # type: ignore[misc]
     dtype_policy: Any
 
     def __call__(self, inputs: Any, **keywords: Any) -> Any:
-        policy = self.dtype_policy
-        if is_shallow(inputs.shape[1:4], self.kernel_size, self.dilation_rate):
+        policy, window = self.dtype_policy, (self.kernel_size, self.dilation_rate)
+        is_broken = len(self.kernel_size) == 3 and breaks_bfloat16_gradient(
+            inputs.shape[1:4], *window
+        )
+        # Without bfloat16 instructions, TensorFlow sums a kernel's gradient in bfloat16.
+        if is_broken or cpu_precision() != "bfloat16":
             self.dtype_policy = "float32"
         try:
             return tf.cast(super().__call__(inputs, **keywords), policy.compute_dtype)
@@ -79,8 +84,8 @@ def speed_up(model: Any) -> None:
     for layer in model.layers:
         own, mixins = type(layer), list[type]()
         if layer.compute_dtype == "bfloat16":
-            if len(getattr(layer, "dilation_rate", ())) == 3:
-                mixins.append(Float32WhenShallow)
+            if hasattr(layer, "kernel_size") and hasattr(layer, "dilation_rate"):
+                mixins.append(Float32WhereUnsound)
             if own in CONVOLUTIONS and layer.use_bias:
                 mixins.append(PlainBias)
         layer.__class__ = type(own.__name__, (*mixins, own), {}) if mixins else FASTER.get(own, own)

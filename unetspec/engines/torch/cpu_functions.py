@@ -1,11 +1,9 @@
 """Keeps tensors channels-last and narrow through the CPU functions that would undo that.
 
-One tensor in the other layout makes each sum and gradient that meets it ten times slower. Only
-shallow 3D convolutions are widened, to get their gradients right.
+One tensor in the other layout makes each sum and gradient that meets it ten times slower.
 """
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import torch
@@ -13,7 +11,9 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from unetspec.engines.shallow import is_shallow
+from unetspec.engines.torch.cpu import convolve_soundly
+from unetspec.engines.torch.cpu_convolution import convolve
+from unetspec.engines.torch.cpu_gradients import GroupNorm, Prelu
 from unetspec.ir.graph import Graph
 from unetspec.ir.ops import Add, BatchNorm, Conv, Relu
 from unetspec.passes.weighted import Weighted
@@ -53,6 +53,21 @@ def _index(function: Any, x: Tensor, key: Any) -> Any:
     return function(x, key)
 
 
+def _group_norm(
+    function: Any,
+    input: Tensor,
+    groups: int,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+) -> Any:
+    if input.ndim < 4:  # such tensors are channels first, for which the stock kernel is quick
+        return F.group_norm(input, groups, weight, bias, eps)
+    weight = torch.ones(input.shape[1]) if weight is None else weight
+    bias = torch.zeros(input.shape[1]) if bias is None else bias
+    return GroupNorm.apply(input, groups, weight, bias, eps)
+
+
 def _instance_norm(
     function: Any,
     input: Tensor,
@@ -61,13 +76,12 @@ def _instance_norm(
     bias: Tensor | None,
     eps: float,
     **_: Any,
-) -> Tensor:
-    """A batch norm of each image alone, whose kernel takes either layout."""
-    images = [
-        F.batch_norm(image, None, None, weight, bias, True, eps=eps)
-        for image in torch.split(input, 1)
-    ]
-    return torch.cat(images) if images[1:] else images[0]
+) -> Any:
+    return _group_norm(function, input, input.shape[1], weight, bias, eps)
+
+
+def _prelu(function: Any, x: Tensor, slopes: Tensor) -> Any:
+    return Prelu.apply(x, slopes)
 
 
 def _without_autocast(function: Any, *arguments: Any, **keywords: Any) -> Any:
@@ -75,21 +89,45 @@ def _without_autocast(function: Any, *arguments: Any, **keywords: Any) -> Any:
         return function(*arguments, **keywords)
 
 
-def _convolve(dilation_at: int, function: Any, x: Tensor, *arguments: Any, **keywords: Any) -> Any:
-    dilation = keywords.get("dilation") or (arguments[dilation_at:] or [(1, 1, 1)])[0]
-    if torch.is_grad_enabled() and is_shallow(x.shape[2:], arguments[0].shape[2:], dilation):
-        return _without_autocast(function, x.float(), *arguments, **keywords).to(x.dtype)
-    return function(x, *arguments, **keywords)
+def _convolve(function: Any, *arguments: Any, **keywords: Any) -> Any:
+    if len(arguments) < 7:  # not from a stock layer
+        return function(*arguments, **keywords)
+    x, weight, bias, stride, padding, dilation, groups = arguments
+    taps = weight.shape[2:]
+    if torch.is_autocast_enabled("cpu"):
+        return convolve_soundly(function, dilation, *arguments)
+    is_lopsided = padding == "same" and any(k % 2 == 0 for k in taps)
+    if max(*dilation, groups) > 1 or is_lopsided:
+        return function(*arguments)
+    if isinstance(padding, str):
+        padding = [k // 2 if padding == "same" else 0 for k in taps]
+    return convolve(x, weight, bias, tuple(stride), tuple(padding))
+
+
+def _convolve_transposed(function: Any, *arguments: Any, **keywords: Any) -> Any:
+    if len(arguments) < 8:
+        return function(*arguments, **keywords)
+    x, weight, bias, stride, padding, output_padding, groups, dilation = arguments
+    if torch.is_autocast_enabled("cpu"):
+        return convolve_soundly(function, dilation, *arguments)
+    if max(*dilation, groups) > 1:
+        return function(*arguments)
+    return convolve(x, weight, bias, tuple(stride), tuple(padding), tuple(output_padding))
 
 
 FASTER: dict[Any, Callable[..., Any]] = {
     Tensor.narrow: _narrow,
     Tensor.__getitem__: _index,
     F.instance_norm: _instance_norm,
+    F.group_norm: _group_norm,
+    F.prelu: _prelu,
     F.max_pool3d: _without_autocast,  # these two only pick values, so float32 would gain nothing
     F.pad: _without_autocast,
-    F.conv3d: partial(_convolve, 4),
-    F.conv_transpose3d: partial(_convolve, 6),
+    F.conv1d: _convolve,
+    F.conv2d: _convolve,
+    F.conv3d: _convolve,
+    F.conv_transpose2d: _convolve_transposed,
+    F.conv_transpose3d: _convolve_transposed,
 }
 
 

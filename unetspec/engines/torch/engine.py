@@ -24,10 +24,10 @@ from unetspec.engines.base import (
 )
 from unetspec.engines.torch.arrays import TorchOps
 from unetspec.engines.torch.compiling import Compiling
-from unetspec.engines.torch.cpu import speed_up
+from unetspec.engines.torch.cpu import guard_strided_pointwise
 from unetspec.engines.torch.cpu_functions import KeepingLayout
+from unetspec.engines.torch.cpu_layers import speed_up
 from unetspec.engines.torch.distributed import local_rank
-from unetspec.engines.torch.strided_pointwise import guard_strided_pointwise
 from unetspec.hardware import cpu_precision, gpu_precision_for
 from unetspec.ir.ops.base import weight_key
 from unetspec.pipeline.arrays import Array

@@ -8,7 +8,9 @@ counts as shallow for a kernel wider than 5, with which it has also been seen to
 from collections.abc import Iterable
 
 
-def is_shallow(size: Iterable[int | None], kernel: Iterable[int], dilation: Iterable[int]) -> bool:
+def breaks_bfloat16_gradient(
+    size: Iterable[int | None], kernel: Iterable[int], dilation: Iterable[int]
+) -> bool:
     return any(
         taps > 5 or (length is not None and length <= (taps - 1) * gap)
         for length, taps, gap in zip(size, kernel, dilation, strict=True)
