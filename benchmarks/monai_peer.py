@@ -15,6 +15,7 @@ from monai.networks import nets, one_hot
 from PIL import Image
 
 from generated.torch.unet2d import build_model
+from unetspec.hardware import cpu_precision
 
 
 def load(folder):

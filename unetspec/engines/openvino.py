@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
+from onnx import ModelProto, helper, numpy_helper
 
 from unetspec.analysis.measures import Measures
 from unetspec.backends.onnx.model import onnx_model
@@ -29,6 +30,23 @@ def import_openvino() -> Any:
     return openvino
 
 
+def _resize_lines_as_planes(model: ModelProto) -> None:
+    """OpenVINO has been seen to get linear resampling wrong in 1D, but never in 2D."""
+    nodes, last = [], "resize/last_axis"
+    model.graph.initializer.append(numpy_helper.from_array(np.array([3], np.int64), last))
+    for node in model.graph.node:
+        if node.op_type != "Resize":
+            nodes.append(node)
+            continue
+        source, result = node.input[0], node.output[0]
+        node.input[0], node.output[0] = f"{result}/plane", f"{result}/resized"
+        node.attribute.append(helper.make_attribute("axes", [0, 1, 2]))
+        nodes.append(helper.make_node("Unsqueeze", [source, last], [node.input[0]]))
+        nodes += [node, helper.make_node("Squeeze", [node.output[0], last], [result])]
+    model.graph.ClearField("node")
+    model.graph.node.extend(nodes)
+
+
 class OpenVinoRunner(Runner):
     backend, device = "openvino", "cpu"
     xp = NUMPY
@@ -38,7 +56,10 @@ class OpenVinoRunner(Runner):
         self.measures, self.names = measures, list(measures.graph.outputs)
         core = import_openvino().Core()
         # Left open, the sizes cost 4% in speed, and no image needs compiling for.
-        model = core.read_model(onnx_model(measures, weights).SerializeToString())
+        graph = onnx_model(measures, weights)
+        if len(measures.sized.sizes) == 1:
+            _resize_lines_as_planes(graph)
+        model = core.read_model(graph.SerializeToString())
         settings = {"INFERENCE_PRECISION_HINT": HINTS[self.precision], "ENABLE_CPU_PINNING": False}
         self.request = core.compile_model(model, "CPU", settings).create_infer_request()
 

@@ -9,7 +9,7 @@ from unetspec.engines import choose_backend, open_engine, sees_gpu
 from unetspec.engines.base import Arrays, Placement, Runner
 from unetspec.extras import missing_extra
 from unetspec.hardware import cpu_precision
-from unetspec.ir.ops import GlobalPool, MaxUnpool, Resampling
+from unetspec.ir.ops import GlobalPool, MaxUnpool
 from unetspec.passes.inference import for_inference
 
 
@@ -49,10 +49,7 @@ def _openvino_obstacle(measures: Measures, placement: Placement) -> str | None:
     for node, op in measures.graph.ops():
         if not has_emitter(op, "onnx"):
             return f"cannot run `{node.path}`, since `{op.kind}` has no ONNX emitter"
-    # It lacks the first. On random specs, version 2026.5 got some uses of the others wrong.
-    for node, op in measures.graph.ops():
-        rank = measures.inference.shapes[node.path].rank
-        is_linear_1d = isinstance(op, Resampling) and op.mode == "linear" and rank == 1
-        if isinstance(op, MaxUnpool | GlobalPool) or is_linear_1d or not rank:
+        # It lacks the first. On random specs, version 2026.5 got some uses of the others wrong.
+        if isinstance(op, MaxUnpool | GlobalPool) or not measures.inference.shapes[node.path].rank:
             return f"is not used for `{node.path}` ({op.kind})"
     return None

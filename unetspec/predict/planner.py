@@ -71,7 +71,20 @@ class Plan:
         return isinstance(self.tiler, ExactTiler)
 
     def blocks(self) -> Iterator[Region]:
-        return grid(self.shape, self.block)
+        """The largest comes first: an engine gets all its memory anew each time it needs more."""
+        largest = self._largest_block()
+        yield largest
+        yield from (block for block in grid(self.shape, self.block) if block != largest)
+
+    def _largest_block(self) -> Region:
+        stack = next(grid(self.shape, self.block))[: -self.rank]
+        spatial = []
+        for axis in range(self.rank):
+            cuts = grid([self.shape[axis - self.rank]], [self.block[axis - self.rank]])
+            parts = [pixels for (pixels,) in cuts]
+            reads = extent(tuple(self.tiler.reach(axis, pixels) for pixels in parts))
+            spatial.append(parts[reads.index(max(reads))])
+        return (*stack, *spatial)
 
     @property
     def count(self) -> int:
@@ -85,7 +98,7 @@ class Plan:
 
     @property
     def largest_read(self) -> int:
-        return max(prod(extent(self.reach(block))) for block in self.blocks())
+        return prod(extent(self.reach(self._largest_block())))
 
     def __str__(self) -> str:
         blocks = f"{counted(self.count, 'block')} of {shape_text(self.block)}"
