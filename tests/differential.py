@@ -1,6 +1,8 @@
 """Compares the checker, PyTorch and Keras on one random spec."""
 
 import numpy as np
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from tests.random_specs import Drawer, compiled
 from unetspec.analysis.cost import count_parameters, weight_shapes
@@ -9,6 +11,18 @@ from unetspec.verify import TOLERANCE, both_engines, difference, op_cases, rando
 ILL_CONDITIONED = "ill-conditioned"
 TRIALS = 8
 NUDGE = 1e-3  # a long sum of equal terms drifts alike until more than their last bits change
+
+
+class LargestValue(TorchDispatchMode):
+    """Of all that PyTorch adds up meanwhile, such as the gradients of a tensor's readers."""
+
+    value = 0.0
+
+    def __torch_dispatch__(self, function, types, arguments=(), keywords=None):
+        if function.overloadpacket in (torch.ops.aten.add, torch.ops.aten.add_):
+            terms = [x for x in arguments if isinstance(x, torch.Tensor) and x.numel()]
+            self.value = max([self.value, *(float(x.detach().abs().max()) for x in terms)])
+        return function(*arguments, **keywords or {})
 
 
 def other_size(measures, random):
@@ -83,7 +97,12 @@ def assert_agree(engines, weights, inputs, cotangents=None):
         for name in suspects:
             moved = np.abs((x[name] - y[name]) - (a[name] - b[name]))
             scatter[name] = np.maximum(scatter[name], moved)
+    # A term that is added to a far larger one is lost alike every time, so it does not scatter.
+    with LargestValue() as largest:
+        _results(engines[0], inputs, cotangents)
     for name in suspects:
+        if name.startswith("gradient"):
+            scatter[name] += largest.value * np.finfo(np.float32).eps / 4
         allowed = TOLERANCE * max(np.abs(a[name]).max(), floor) + 4 * scatter[name]
         is_rounding = np.all(np.abs(a[name] - b[name]) <= allowed)
         assert np.isfinite(gaps[name]) and is_rounding, f"{name} differs by {gaps[name]:.1e}"

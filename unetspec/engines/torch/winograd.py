@@ -105,10 +105,11 @@ def _from_tiles(x: Tensor, axes: Sequence[Transforms], region: Sequence[slice]) 
 
 
 def _on_each_axis(x: Tensor, matrices: Sequence[Tensor]) -> Tensor:
-    """Transforms the leading axes, and returns them flattened."""
-    x = x[None]
+    """Transforms all axes but the last two. The result keeps their order, but not their shape."""
+    values = prod(x.shape[-2:])
     for matrix in matrices:
-        x = _times(matrix, x).view(-1, *x.shape[2:])
+        # Each in turn goes to the back. That makes a batch of products, which MKL does best.
+        x = _times(matrix, x.reshape(matrix.shape[1], -1, values).transpose(0, 1))
     return x
 
 
