@@ -5,14 +5,13 @@ Needs UNETSPEC_DATA. Name some of the data sets, or none for all.
 
 import json
 import os
-import sys
+from argparse import ArgumentParser
 from pathlib import Path
 from statistics import fmean
 from tempfile import TemporaryDirectory
 
 from benchmarks.common import run, unetspec
 
-MINUTES, SHORTER_RUNS = 5, (1, 2.5)
 SCORED_CLASSES = {"isbi2012": [0], "msd_hippocampus": [1, 2], "nuclei": [1]}
 
 
@@ -40,26 +39,30 @@ def ours(name, folder, spec, minutes, backend="torch"):
         unetspec("evaluate", folder / "model", "--data", folder / "test", "--json").output
     )
     dice = score(name, list(scores["dice"].values()))
-    print(f"{name}, {backend}, {minutes} min ({seconds:.0f} s in all): {dice:.4f}", flush=True)
-    return dice
+    steps = len((folder / "model/history.csv").read_text().splitlines()) - 1
+    run_text = f"{minutes} min, {steps} steps, {seconds:.0f} s in all"
+    print(f"{name}, {backend} ({run_text}): {dice:.4f}", flush=True)
 
 
-def compare(name, folder):
+def compare(name, folder, given):
     split(name, folder)
     spec = "unet2d" if name == "isbi2012" else folder / "net.yaml"
     if name != "isbi2012":
         unetspec("new", "--data", folder / "train", "-o", spec)
-    ours(name, folder, spec, MINUTES)
-    peer = score(name, json.loads(run("-m", "benchmarks.monai_peer", name, folder, MINUTES).output))
-    print(f"{name}, peer, {MINUTES} min: {peer:.4f}", flush=True)
-    if name == "isbi2012":
-        ours(name, folder, spec, MINUTES, "keras")
-    for minutes in SHORTER_RUNS:
-        if ours(name, folder, spec, minutes) >= peer:
-            break
+    ours(name, folder, spec, given.minutes, given.backend)
+    if given.no_peer:
+        return
+    dice = json.loads(run("-m", "benchmarks.monai_peer", name, folder, given.minutes).output)
+    print(f"{name}, peer, {given.minutes} min: {score(name, dice):.4f}", flush=True)
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or SCORED_CLASSES:
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", default=list(SCORED_CLASSES))
+    parser.add_argument("--minutes", type=float, default=5)
+    parser.add_argument("--backend", default="torch")
+    parser.add_argument("--no-peer", action="store_true")
+    given = parser.parse_args()
+    for name in given.names:
         with TemporaryDirectory() as folder:
-            compare(name, Path(folder))
+            compare(name, Path(folder), given)

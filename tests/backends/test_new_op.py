@@ -163,8 +163,8 @@ def test_the_backends_agree_on_it():
 
 def test_its_exact_tiles_equal_one_pass(tmp_path):
     model, image = stored_model(tmp_path, NETWORK, values=None), noise(150, 140)
-    one_pass = model.predict(image, backend="torch")
-    tiled = in_blocks(job_on(model, image, backend="torch", tiling="exact"), (48, 40))
+    one_pass = model.predict(image)  # not in OpenVINO, for which it has no emitter
+    tiled = in_blocks(job_on(model, image, tiling="exact"), (48, 40))
     np.testing.assert_allclose(tiled, one_pass, atol=1e-5)
 
 

@@ -1,6 +1,7 @@
 """Choosing a device, and living with its flags and its limits."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ import unetspec
 from tests.support import TINY, noise, spec, stored_model
 from tests.training.test_train import train
 from unetspec.engines.torch.engine import TorchEngine
+from unetspec.engines.torch.tf32 import TF32
 from unetspec.predict.planner import Budget
 
 
@@ -98,3 +100,22 @@ def test_a_network_with_little_halo_runs_in_a_few_large_blocks(tmp_path, shape, 
     text = spec(f"op: conv, filters: 1, kernel: {kernel}", shape=[*[16] * len(shape), 1])
     planner = stored_model(tmp_path, text)._predictor({}).planner
     assert planner.plan(shape, Budget(10**10, None, 0)).count <= 100
+
+
+def test_threads_that_leave_in_any_order_restore_the_flags():
+    before, first, second = flags(), TF32.off(), TF32.off()
+    first.__enter__()
+    second.__enter__()
+    first.__exit__(None, None, None)
+    assert before[0] and not flags()[0]
+    second.__exit__(None, None, None)
+    assert flags() == before
+
+
+def test_threads_that_share_a_runner_each_get_their_own_result(tmp_path):
+    runner = stored_model(tmp_path, TINY)._predictor({"backend": "openvino"}).engine
+    tiles = [noise(1, 64, 64, 1, seed=seed) for seed in range(100)]
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(runner.run, tiles))
+    for tile, result in zip(tiles, found, strict=True):
+        assert np.array_equal(result["mask"], runner.run(tile)["mask"])

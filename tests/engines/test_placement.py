@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -15,6 +16,7 @@ from tests.prediction.exactness import in_blocks, job_on
 from tests.support import TINY, array_ops, noise, stored_model
 from tests.training.test_train import TWO_HEADS, history, train, write_volumes
 from unetspec.engines import engine_class
+from unetspec.engines.torch import compiling
 from unetspec.engines.torch import engine as torch_engine
 from unetspec.engines.torch.arrays import TorchOps
 from unetspec.engines.torch.cuda_graph import WARM_UP_STEPS, GraphedStep
@@ -200,3 +202,25 @@ def test_the_pipeline_on_a_frameworks_tensors_gives_numpys_result(tmp_path, back
     (expected, expected_labels), (found, labels) = results
     np.testing.assert_allclose(found, expected, atol=1e-5)
     assert labels.dtype == expected_labels.dtype and (labels == expected_labels).mean() > 0.999
+
+
+def test_a_step_compiles_as_one_graph_up_to_its_losses(cells, tmp_path, monkeypatch, recwarn):
+    graphs, compile = [], torch.compile
+
+    def losses(folder):
+        train(cells, tmp_path / folder, TWO_HEADS, backend="torch", steps=14, patch=32)
+        return [float(row["loss"]) for row in history(tmp_path / folder)]
+
+    def counting(graph, inputs):
+        graphs.append(graph)
+        return graph
+
+    # As on a GPU, which has none of the CPU's own layers.
+    monkeypatch.setattr(torch_engine, "KeepingLayout", lambda graph: nullcontext())
+    monkeypatch.setattr(torch_engine, "speed_up", lambda model: None)
+    expected = losses("eager")
+    monkeypatch.setattr(compiling, "DEVICES", ("cpu",))
+    monkeypatch.setattr(compiling, "WORTHWHILE_SECONDS", 0)
+    monkeypatch.setattr(torch, "compile", partial(compile, fullgraph=True, backend=counting))
+    assert losses("compiled") == pytest.approx(expected, rel=1e-5)
+    assert len(graphs) == 1 and not [w for w in recwarn if "going on without" in str(w.message)]

@@ -1,3 +1,5 @@
+from math import prod
+
 import numpy as np
 import pytest
 import torch
@@ -6,6 +8,7 @@ import unetspec
 from tests.prediction import exactness
 from tests.prediction.exactness import in_blocks, job_on
 from tests.support import ROOT, TINY, noise, spec, stored_model
+from unetspec.data.image import extent
 from unetspec.pipeline.intensity import Intensity
 from unetspec.predict.planner import Budget
 from unetspec.store.record import Training
@@ -152,7 +155,10 @@ def test_the_planner_takes_the_least_work_inside_the_budget(tmp_path):
         for budget in (3 * 10**7, 3 * 10**8, 10**11)
     ]
     assert plans[0].memory <= 3 * 10**7 < plans[1].memory <= 3 * 10**8
-    assert plans[0].work > plans[1].work > plans[2].work < 1.1 * 3008 * 5008
+    assert plans[0].work > plans[1].work >= plans[2].work < 1.3 * 3008 * 5008
+    assert plans[2].memory < 10**9  # new pages cost more than this thin network's halo
+    reads = [prod(extent(plans[0].reach(block))) for block in plans[0].blocks()]
+    assert reads[0] == max(reads) > min(reads) and len(reads) == plans[0].count
     assert planner.plan((3000, 5000), Budget(10**11, 10**11, 0)).count == 1  # on a GPU
     assert planner.plan((16, 10**6), Budget(3 * 10**7, None, 0)).block[0] == 16
     with pytest.raises(unetspec.UnetspecError, match=r"smallest exact tile.*blending.*--tiling"):

@@ -114,6 +114,8 @@ def test_a_model_is_not_overwritten_unasked(cells, tmp_path):
             "upgrade",
         ),
         ("model.json", lambda data: data.replace(b'"grey"', b"7"), "labels.kind"),
+        ("model.json", lambda data: data.replace(b'"intensity"', b'"a"'), "pipeline.intensity"),
+        ("model.json", lambda data: data.replace(b'"image"', b'"dataset"'), "needs a `mean`"),
         ("spec.yaml", lambda data: data.replace(b"width: 8", b"width: 4"), "does not fit"),
     ],
 )

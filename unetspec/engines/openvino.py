@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import AbstractContextManager
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -62,11 +63,13 @@ class OpenVinoRunner(Runner):
         model = core.read_model(graph.SerializeToString())
         settings = {"INFERENCE_PRECISION_HINT": HINTS[self.precision], "ENABLE_CPU_PINNING": False}
         self.request = core.compile_model(model, "CPU", settings).create_infer_request()
+        self.lock = Lock()  # a request serves one call at a time
 
     def running(self) -> AbstractContextManager[None]:
         return failures_reported(RuntimeError)
 
     def forward(self, *inputs: Array) -> dict[str, Array]:
         planes = [np.require(np.moveaxis(x, -1, 1), np.float32, ("C", "W")) for x in inputs]
-        results = self.request.infer(planes, share_inputs=True).to_tuple()
+        with self.lock:
+            results = self.request.infer(planes, share_inputs=True).to_tuple()
         return {name: np.moveaxis(y, 1, -1) for name, y in zip(self.names, results, strict=True)}

@@ -1,10 +1,10 @@
 """How pixel values are scaled for the network, from statistics of whole images."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
-from pydantic import PositiveFloat
+from pydantic import PositiveFloat, model_validator
 
 from unetspec.pipeline.arrays import Array, ArrayOps, Region, Tensor
 from unetspec.pipeline.frozen import Frozen
@@ -81,6 +81,12 @@ class Intensity(Frozen):
     whole_stacks: bool = False  # whether `image` takes a stack of slices as one, as training did
     mean: tuple[float, ...] | None = None  # per channel, for `dataset`
     deviation: tuple[PositiveFloat, ...] | None = None
+
+    @model_validator(mode="after")
+    def _has_its_figures(self) -> Self:
+        if self.normalise == "dataset" and not (self.mean and self.deviation):
+            raise ValueError("`dataset` needs a `mean` and a `deviation`")
+        return self
 
     @staticmethod
     def fit(

@@ -39,7 +39,7 @@ PIXEL_MACS = 1000  # for reading, scaling, decoding and writing one
 
 
 class Budget(NamedTuple):
-    """In bytes. On a GPU the network's tensors count against `device`, and not against `host`."""
+    """In bytes. On a GPU all tensors count against `device`, and the buffers against both."""
 
     host: int
     device: int | None
@@ -200,13 +200,11 @@ class Planner:
                 prod(padded) * tiler.batch + 0 * pixels if isinstance(tiler, BlendTiler) else pixels
             )
             network, buffers = at_once * self.pixel_bytes(padded), pixels * self.costs.buffers
+            memory = network + buffers
             if budget.device is None:
-                memory, load = network + buffers, (network + buffers) / max(budget.host, 1)
+                load = memory / max(budget.host, 1)
             else:
-                memory, load = (
-                    network,
-                    np.maximum(network / max(budget.device, 1), buffers / max(budget.host, 1)),
-                )
+                load = np.maximum(memory / max(budget.device, 1), buffers / max(budget.host, 1))
             fits = (load <= 1) & (at_once * self.pixel_values(padded) <= MOST_VALUES)
             blocks = reduce(
                 np.multiply.outer,

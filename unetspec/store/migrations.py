@@ -31,11 +31,24 @@ class Format1(Frozen):
     preprocessing: Preprocessing1 = Preprocessing1()
 
 
+class StatedPipeline(Frozen):
+    geometry: object
+    intensity: object
+    tasks: object
+
+
+class Stated(Frozen):
+    """What a file must have, since a default in its place would give wrong results."""
+
+    pipeline: StatedPipeline
+
+
 def migrated(content: Mapping[str, Any], measures: Measures) -> Record:
     """Raises pydantic's ValidationError if it is damaged."""
-    if content.get("format_version", 1) == 1:
+    if "pipeline" not in content and content.get("format_version", 1) == 1:
         pipeline = _pipeline_of_format_1(content, measures)
-        content = {**content, "format_version": FORMAT_VERSION, "pipeline": pipeline}
+        content = {**content, "format_version": FORMAT_VERSION, "pipeline": dict(pipeline)}
+    Stated.model_validate(content)
     return Record.model_validate(content)
 
 

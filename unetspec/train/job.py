@@ -145,6 +145,7 @@ class TrainingJob:
                     store.start_model(run.folder, fitted.compiled.source.data, self.record)
                 self._save(trainer)
                 self._loop(trainer, bool(pool.resident), log).run()
+        del pool, trainer  # the last validation may need their room on the card
         if not leads:
             return None
         samples = self.step.patches(NUMPY, self.batches.streamed(range(PATCHES_SHOWN)))

@@ -41,8 +41,8 @@ class KerasOps(ArrayOps):
         return ops.take(x, index, axis)
 
     def add_at(self, total: Tensor, region: Region, values: Tensor) -> Tensor:
-        borders = [(p.start, n - p.stop) for p, n in zip(region, total.shape, strict=False)]
-        return total + ops.pad(values, borders + [(0, 0)] * (len(total.shape) - len(region)))
+        corner = [part.start for part in region] + [0] * (len(total.shape) - len(region))
+        return ops.slice_update(total, corner, total[region] + values)
 
     def where(self, condition: Tensor, x: Tensor, other: int) -> Tensor:
         return ops.where(condition, x, ops.convert_to_tensor(other, x.dtype))

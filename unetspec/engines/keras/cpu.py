@@ -75,9 +75,42 @@ class PlainBias(layers.Layer):  # type: ignore[misc]
         return self.activation(tf.add(y, self.bias.value))
 
 
+class StrideApart(layers.Layer):  # type: ignore[misc]
+    """A 1×1 convolution that takes its stride by slicing, or by putting zeros between."""
+
+    def call(self, inputs: Any) -> Any:
+        if isinstance(self, TRANSPOSED):
+            y = self._spread(ops.conv_transpose(inputs, self.kernel, 1))
+            y = tf.ensure_shape(y, self.compute_output_shape(inputs.shape))
+        else:
+            picked = [slice(None, None, stride) for stride in self.strides]
+            y = ops.conv(inputs[slice(None), *picked], self.kernel, 1)
+        return self.activation(tf.add(y, self.bias.value) if self.use_bias else y)
+
+    def _spread(self, y: Any) -> Any:
+        for axis, stride in enumerate(self.strides, start=1):
+            size = tf.shape(y)[axis] * stride
+            places = tf.range(size)
+            if self.output_padding is not None:
+                places = places[: size - stride + 1 + self.output_padding[axis - 1]]
+            is_own = tf.reshape(places % stride == 0, [-1] + [1] * (y.shape.rank - axis - 1))
+            y = tf.gather(y, places // stride, axis=axis) * tf.cast(is_own, y.dtype)
+        return y
+
+
 TRANSPOSED = (layers.Conv1DTranspose, layers.Conv2DTranspose, layers.Conv3DTranspose)
 CONVOLUTIONS = (layers.Conv1D, layers.Conv2D, layers.Conv3D, *TRANSPOSED)
 FASTER = {layers.BatchNormalization: FusedBatchNormalization, layers.Dropout: CpuDropout}
+
+
+def is_strided_pointwise(layer: Any) -> bool:
+    """oneDNN's kernel gradient for these overruns its workspace (uxlfoundation/oneDNN#6035)."""
+    return type(layer) in CONVOLUTIONS and max(layer.kernel_size) == 1 and max(layer.strides) > 1
+
+
+def guard_strided_pointwise(model: Any) -> None:
+    for layer in filter(is_strided_pointwise, model.layers):
+        layer.__class__ = type(type(layer).__name__, (StrideApart, type(layer)), {})
 
 
 def speed_up(model: Any) -> None:

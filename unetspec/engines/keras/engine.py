@@ -65,10 +65,12 @@ class KerasEngine(Engine):
                 self.model = run_source(generate(measures, "keras").source).build_model()
         finally:
             keras.config.set_dtype_policy(policy)
-        if (self.device, backend) == ("cpu", "tensorflow") and not placement.as_generated:
-            from unetspec.engines.keras.cpu import speed_up
+        if (self.device, backend) == ("cpu", "tensorflow"):
+            from unetspec.engines.keras import cpu
 
-            speed_up(self.model)
+            cpu.guard_strided_pointwise(self.model)
+            if not placement.as_generated:
+                cpu.speed_up(self.model)
         layers = {layer.name: layer for layer in self.model.layers}
         self.variables = {
             weight_key(node.path, weight.name): getattr(

@@ -122,7 +122,7 @@ def _unfolded_kernel_gradient(x: Tensor, gradient: Tensor, taps: Sizes, window: 
         own = gradient[region].reshape(-1, filters)
         # A long sum into a small result is shared between threads only if it is cut into parts.
         parts = gcd(len(own), torch.get_num_threads()) if len(own) > filters else 1
-        found = torch.bmm(own.unflatten(0, (parts, -1)).mT, patches.unflatten(0, (parts, -1)))
+        found = torch.bmm(own.reshape(parts, -1, filters).mT, patches.reshape(parts, -1, columns))
         found = found.sum(0) if parts > 1 else found[0]
         total = found if total is None else total.add_(found)
     assert total is not None

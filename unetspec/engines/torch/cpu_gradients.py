@@ -40,7 +40,7 @@ class GroupNorm(torch.autograd.Function):
     ) -> Tensor:
         # The kernel works in the type of the running statistics, which it is given for that alone.
         unused = torch.zeros(x.shape[1]), torch.ones(x.shape[1])
-        found = [torch.batch_norm_update_stats(image, *unused, 0) for image in x.split(1)]
+        found = [torch.batch_norm_update_stats(image, *unused, 0) for image in torch.split(x, 1)]
         means, variances = (torch.stack(column) for column in zip(*found, strict=True))
         mean = _group_mean(means, groups)
         inverse = (_group_mean(variances + (means - mean) ** 2, groups) + epsilon).rsqrt()
@@ -57,7 +57,7 @@ class GroupNorm(torch.autograd.Function):
                 own, image, weight, None, None, *statistics, True, 0, [False, True, True]
             )[1:]
             for own, image, *statistics in zip(
-                gradient.split(1), x.split(1), mean, inverse, strict=True
+                torch.split(gradient, 1), torch.split(x, 1), mean, inverse, strict=True
             )
         ]
         of_weight, of_bias = (torch.stack(column) for column in zip(*sums, strict=True))

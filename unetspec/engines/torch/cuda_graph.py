@@ -1,5 +1,6 @@
 """Replays a training step as one CUDA graph, in place of launching its hundreds of kernels."""
 
+import gc
 import warnings
 from collections.abc import Callable
 
@@ -42,6 +43,7 @@ class GraphedStep:
 
     def _capture(self) -> None:
         """Records the step without running it."""
+        gc.collect()  # freeing an earlier graph in the middle of the capture would spoil it
         graph, main = torch.cuda.CUDAGraph(), torch.cuda.current_stream()
         try:
             # Other threads of the program may use the card meanwhile.

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from pathlib import Path
+from threading import RLock
 from typing import Any
 
 import torch
@@ -28,12 +29,14 @@ from unetspec.engines.torch.cpu import guard_strided_pointwise
 from unetspec.engines.torch.cpu_functions import KeepingLayout
 from unetspec.engines.torch.cpu_layers import speed_up
 from unetspec.engines.torch.distributed import local_rank
+from unetspec.engines.torch.tf32 import TF32
 from unetspec.hardware import cpu_precision, gpu_precision_for
 from unetspec.ir.ops.base import weight_key
 from unetspec.pipeline.arrays import Array
 from unetspec.pipeline.step import TrainingStep
 
 CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
+MPS_LOCK = RLock()  # its one command queue is not safe for several threads
 
 
 class TorchEngine(Engine):
@@ -96,8 +99,13 @@ class TorchEngine(Engine):
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        exact = without_tf32() if self.precision == "float32" else nullcontext()
-        with failures_reported(RuntimeError), exact:
+        with failures_reported(RuntimeError), ExitStack() as stack:
+            if self.precision == "float32":
+                stack.enter_context(TF32.off())
+            if self.target.type == "cuda":  # or pinning memory would open the first card too
+                stack.enter_context(torch.cuda.device(self.target))
+            elif self.target.type == "mps":
+                stack.enter_context(MPS_LOCK)
             yield
 
     def call(self, model: nn.Module, *inputs: Tensor) -> dict[str, Tensor]:
@@ -162,27 +170,6 @@ def to_numpy(tensor: Tensor) -> Array:
         .to("cpu", torch.float32, copy=True, memory_format=torch.contiguous_format)
         .numpy()
     )
-
-
-@contextmanager
-def without_tf32() -> Iterator[None]:
-    """GPUs would otherwise round float32 products to ten bits. No other flag is touched."""
-    backends: Any = torch.backends
-    cudnn, matmul = backends.cudnn, backends.cuda.matmul
-    parts = (cudnn.conv, cudnn.rnn, matmul, backends.mkldnn.matmul)
-    before = [part.fp32_precision for part in parts]
-    with ExitStack() as undo:
-        for part, precision in zip(parts, before, strict=True):
-            undo.callback(setattr, part, "fp32_precision", precision)
-        # PyTorch has two interfaces to these, and only setting the older keeps both readable.
-        if cudnn.conv.fp32_precision == "tf32":
-            undo.callback(setattr, cudnn, "allow_tf32", True)
-            cudnn.allow_tf32 = False
-        if matmul.fp32_precision == "tf32":
-            level = "medium" if backends.mkldnn.matmul.fp32_precision == "bf16" else "high"
-            undo.callback(torch.set_float32_matmul_precision, level)
-            torch.set_float32_matmul_precision("highest")
-        yield
 
 
 def _device(name: str) -> torch.device:

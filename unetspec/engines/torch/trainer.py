@@ -1,7 +1,7 @@
 """Training steps in PyTorch. No step reads a value back, so the host runs ahead of the card."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import partial
 
 import torch
@@ -121,6 +121,11 @@ class TorchTrainer(Trainer):
                         torch.tensor(moments[f"{moment}.{key}"])
                     )
 
+    def close(self) -> None:
+        """Frees the card now, and not when the garbage collector finds the cycles."""
+        self.optimiser.zero_grad()
+        del self.update, self.compiling, self.optimiser, self.batch, self.pool
+
     def agree(self, values: list[float]) -> list[float]:
         if self.group.size == 1:
             return values
@@ -147,7 +152,11 @@ def torch_training(engine: TorchEngine, step: TrainingStep, pool: Pool) -> Itera
     cudnn.benchmark = searched or not cudnn.deterministic
     cards = [device] if device.type == "cuda" else []
     try:
-        with joined(device) as group, torch.random.fork_rng(cards):
-            yield TorchTrainer(engine, step, pool, group)
+        with (
+            joined(device) as group,
+            torch.random.fork_rng(cards),
+            closing(TorchTrainer(engine, step, pool, group)) as trainer,
+        ):
+            yield trainer
     finally:
         cudnn.benchmark = searched

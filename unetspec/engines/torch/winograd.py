@@ -99,7 +99,7 @@ def _from_tiles(x: Tensor, axes: Sequence[Transforms], region: Sequence[slice]) 
     for axis in reversed(range(1, len(axes))):
         outputs, points = axes[axis].output.shape
         rest = prod(size[axis + 2 :]) * filters
-        x = _times(axes[axis].output, x.unflatten(0, (-1, points)))
+        x = _times(axes[axis].output, torch.unflatten(x, 0, (-1, points)))
         x = x.view(len(x), outputs, -1, size[axis + 1] // outputs, rest).movedim(1, 3)
     return _times(axes[0].output, x.transpose(0, 1)).view(*size, filters)
 

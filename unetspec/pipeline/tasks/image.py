@@ -8,6 +8,7 @@ import numpy as np
 
 from unetspec.diagnostics import UnetspecError
 from unetspec.pipeline.arrays import Array, ArrayOps, Tensor
+from unetspec.pipeline.frozen import Interval
 from unetspec.pipeline.intensity import Intensity, Scaling, Statistics
 from unetspec.pipeline.patches import Truth
 from unetspec.pipeline.tasks import pictures
@@ -27,7 +28,7 @@ class ImageTask(LearnedTask):
 
     kind: Literal["image"] = "image"
     # What an image's darkest and brightest values become. Without it, it is scaled as the input is.
-    value_range: tuple[float, float] | None = None
+    value_range: Interval | None = None
 
     @classmethod
     def fit(cls, head: Head, data: DataFacts) -> Self:

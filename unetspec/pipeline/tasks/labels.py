@@ -8,6 +8,7 @@ import numpy as np
 
 from unetspec.diagnostics import UnetspecError, counted, listed
 from unetspec.pipeline.arrays import Array, ArrayOps, Tensor
+from unetspec.pipeline.frozen import Interval
 from unetspec.pipeline.intensity import Scaling
 from unetspec.pipeline.label_values import IGNORED, MOST_CLASSES, Labels
 from unetspec.pipeline.patches import Truth
@@ -39,7 +40,7 @@ class LabelTask(LearnedTask):
     strips_activation: bool = False
     # Set where rows after the activation mix its values, so that no logits can be had. The output
     # is then a probability that runs from the first of these to the second.
-    probability_range: tuple[float, float] | None = None
+    probability_range: Interval | None = None
 
     @classmethod
     def channels_for(cls, head: Head, classes: int) -> int:

@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch import nn
 
-from tests.support import ROOT, python
+from tests.support import ROOT, noise, python
 from unetspec.engines.torch.cpu import guard_strided_pointwise
 
 
@@ -45,3 +45,28 @@ print(unetspec.loads(f"name: a\\ninputs: {{x: [64, 64, 3]}}\\nlayers: {rows}").v
 def test_a_strided_shortcut_on_few_channels_has_gradients():
     # In a process of its own, since the fault corrupts the heap.
     assert python("-c", SHORTCUTS, cwd=ROOT).stdout.strip() == "True"
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        ("Conv1D", {"strides": 3, "padding": "same", "activation": "tanh"}),
+        ("Conv2D", {"strides": (1, 2), "groups": 2}),
+        ("Conv3D", {"strides": 2, "use_bias": False}),
+        ("Conv1DTranspose", {"strides": 3, "output_padding": 1}),
+        ("Conv2DTranspose", {"strides": (3, 2), "padding": "same"}),
+        ("Conv3DTranspose", {"strides": (2, 1, 1)}),
+    ],
+)
+def test_a_guarded_keras_layer_computes_the_same(kind, options):
+    import keras
+
+    from unetspec.engines.keras import cpu
+
+    x = noise(2, *(5, 6, 7)[: int(kind[4])], 4)
+    layer = getattr(keras.layers, kind)(6, 1, bias_initializer="normal", **options)
+    model = keras.Sequential([keras.Input(x.shape[1:]), layer])
+    expected = model(x).numpy()
+    cpu.guard_strided_pointwise(model)
+    assert isinstance(layer, cpu.StrideApart)
+    torch.testing.assert_close(model(x).numpy(), expected)
