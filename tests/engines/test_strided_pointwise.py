@@ -1,4 +1,5 @@
 import copy
+import os
 
 import pytest
 import torch
@@ -44,7 +45,8 @@ print(unetspec.loads(f"name: a\\ninputs: {{x: [64, 64, 3]}}\\nlayers: {rows}").v
 
 def test_a_strided_shortcut_on_few_channels_has_gradients():
     # In a process of its own, since the fault corrupts the heap.
-    assert python("-c", SHORTCUTS, cwd=ROOT).stdout.strip() == "True"
+    with_onednn = os.environ | {"TF_ENABLE_ONEDNN_OPTS": "1"}
+    assert python("-c", SHORTCUTS, cwd=ROOT, env=with_onednn).stdout.strip() == "True"
 
 
 @pytest.mark.parametrize(

@@ -189,6 +189,7 @@ def test_channels_first_with_the_old_softmax_head(keras, tmp_path):
     x = layers.Activation("softmax")(layers.Permute((2, 1))(layers.Reshape((3, 96))(x)))
     model, x = randomised(keras.Model(image, x)), noise(2, 8, 12, 2)
     found = imported(model, tmp_path, "h5")
+    model.compile(jit_compile=True)  # on some CPUs, only XLA runs channels first
     assert_close(
         [outputs(found, x)[0].reshape(2, 96, 3)], model.predict_on_batch(np.moveaxis(x, -1, 1))
     )

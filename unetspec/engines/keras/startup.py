@@ -9,8 +9,6 @@ def import_keras() -> None:
     if "keras" in sys.modules:
         return
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    # TensorFlow leaves oneDNN off on some processors, where it is half as fast again.
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     # The rest comes from C++ before that setting is read, so the descriptor itself is diverted.
     stderr = os.dup(2)
     with TemporaryFile() as noise:
